@@ -37,6 +37,8 @@ const (
 	FeatureModalVolumes Feature = "ModalVolumes"
 	// FeatureConnect is the annotation v1alpha1.AnnotationConnectPort.
 	FeatureConnect Feature = "Connect"
+	// FeatureGang is membership of a gang. A provider that declares it is an Addresser.
+	FeatureGang Feature = "Gang"
 	// FeatureEgress is a pool's egress policy other than Open.
 	FeatureEgress Feature = "Egress"
 )

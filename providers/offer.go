@@ -1,8 +1,11 @@
 package providers
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -39,6 +42,12 @@ type Offer struct {
 	// can run out separately need different names.
 	InstanceType string
 	Price        Price
+	// SpareGPUs counts the instance's GPUs beyond those of the Needs. They are paid for all the same.
+	SpareGPUs int64
+	// Network is shared by the regions whose instances reach each other, so that a gang can be split over them.
+	Network string
+	// Unavailable says why the offer cannot be taken just now, such as that its region does not answer.
+	Unavailable string
 	// Note tells the user how the offer differs from the Needs, such as by having more GPUs.
 	Note string
 }
@@ -59,4 +68,16 @@ func (p Price) String() string {
 		return ""
 	}
 	return fmt.Sprintf("%d.%02d", p/Dollar, p%Dollar/10_000) + strings.TrimRight(fmt.Sprintf("%04d", p%10_000), "0")
+}
+
+var dollars = regexp.MustCompile(`^([0-9]{1,9})(?:[.]([0-9]{1,6}))?$`)
+
+// ParsePrice reads an amount of dollars, such as 50 or 3.95, exactly.
+func ParsePrice(text string) (Price, error) {
+	parts := dollars.FindStringSubmatch(text)
+	if parts == nil {
+		return PriceUnknown, errors.New("must be US dollars below a billion, with at most six decimals, such as 3.95")
+	}
+	millionths, err := strconv.ParseInt(parts[1]+parts[2]+"000000"[len(parts[2]):], 10, 64)
+	return Price(millionths), err
 }

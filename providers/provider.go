@@ -95,6 +95,9 @@ type LaunchRequest struct {
 	// SharedVolumes are the named volumes that the pool shares between namespaces. All others are
 	// private to the Pod's namespace.
 	SharedVolumes []string
+	// Gang is shared by the instances of one launch of a gang, which must reach each other on every port and
+	// gain no other visitor. It is 32 hexadecimal digits, or empty for a Pod that is in no gang.
+	Gang string
 	// RegistryAuth is Inputs.RegistryAuth, for a provider that declares PullsAtLaunch. It is the
 	// request's only secret.
 	RegistryAuth []byte

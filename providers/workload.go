@@ -39,6 +39,14 @@ type FileUpdater interface {
 	UpdateFiles(ctx context.Context, ref Ref, pod *corev1.Pod, files map[string][]File) error
 }
 
+// Addresser is a provider whose instances can reach each other. It declares FeatureGang.
+type Addresser interface {
+	// Address returns the IP address that the Pod will have once it is started, and runs none of it. It is
+	// called before Start, with the Inputs that Start gets less the gang's own, and may be repeated. Until the
+	// address is known it returns ErrThrottled, with RetryAfter.
+	Address(ctx context.Context, ref Ref, pod *corev1.Pod, in Inputs) (string, error)
+}
+
 // Attacher is a provider that can join a container's own standard streams.
 type Attacher interface {
 	Attach(ctx context.Context, ref Ref, container string, streams Streams) error
@@ -73,6 +81,8 @@ type Inputs struct {
 	Files map[string][]File
 	// RegistryAuth is the Pod's imagePullSecrets merged into one .dockerconfigjson, or nil.
 	RegistryAuth []byte
+	// Peers are the addresses of the Pod's gang, which must be able to reach it, from other regions too.
+	Peers []string
 	// Restarts is the restart count that each container begins with, when the Pod has outlived an earlier instance.
 	Restarts map[string]int32
 }

@@ -2,7 +2,7 @@ package v1alpha1
 
 import corev1 "k8s.io/api/core/v1"
 
-// ConditionReady is the summary condition of NodePools and Sandboxes.
+// ConditionReady is the summary condition of NodePools, Queues and Sandboxes.
 const ConditionReady = "Ready"
 
 // Reasons of a NodePool's Ready condition.
@@ -19,6 +19,10 @@ const (
 	ConditionBillingLimited = "BillingLimited"
 	ReasonSpendingLimit     = "SpendingLimitReached"
 )
+
+// BudgetExhausted is on a NodePool or Queue, as a condition and its reason, only while its budget is spent.
+// It is also the reason of the Pods that wait or are stopped because of it.
+const BudgetExhausted = "BudgetExhausted"
 
 // PodRenewing is the Pod condition that is True while a Pod that has outlived its instance waits to restart in another.
 const PodRenewing corev1.PodConditionType = Group + "/Renewing"
@@ -44,6 +48,20 @@ const (
 	ReasonMissingReference = "MissingReference"
 	// ReasonNoOffer means that no provider of the pool can run the Pod now.
 	ReasonNoOffer = "NoOffer"
+	// ReasonQueueNotFound means that the Pod's Queue does not exist.
+	ReasonQueueNotFound = "QueueNotFound"
+	// ReasonQueueForbidden means that the queue's namespaceSelector excludes the Pod's namespace.
+	ReasonQueueForbidden = "QueueForbidden"
+	// ReasonQueueRequired means that the Pod names no queue, and its pool requires one.
+	ReasonQueueRequired = "QueueRequired"
+	// ReasonQueueClosed means that the Pod's queue admits nothing now.
+	ReasonQueueClosed = "QueueClosed"
+	// ReasonQueued means that the Pod waits for quota in its queue.
+	ReasonQueued = "Queued"
+	// ReasonLimitReached means that the Pod waits for room under its pool's limits.
+	ReasonLimitReached = "LimitReached"
+	// ReasonWaitingForGang means that the Pod waits for the other members of its gang.
+	ReasonWaitingForGang = "WaitingForGang"
 	// ReasonNotManaged means that the Pod reached a virtual node without being placed by Nebula, so nothing runs.
 	ReasonNotManaged = "NotManaged"
 )
@@ -64,4 +82,8 @@ const (
 	PodReasonStartError = "StartError"
 	// PodReasonStartTimeout means that the instance did not boot, or could not start the containers, in time.
 	PodReasonStartTimeout = "StartTimeout"
+	// PodReasonGangMemberFailed means that another member of the Pod's gang ended without succeeding.
+	PodReasonGangMemberFailed = "GangMemberFailed"
+	// PodReasonLocalRoomLost means that something else took the room that was kept for the Pod on a real node.
+	PodReasonLocalRoomLost = "LocalRoomLost"
 )

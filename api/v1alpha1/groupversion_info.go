@@ -20,6 +20,7 @@ var (
 		s.AddKnownTypes(GroupVersion,
 			&NodePool{}, &NodePoolList{},
 			&NodeClaim{}, &NodeClaimList{},
+			&Queue{}, &QueueList{},
 			&Sandbox{}, &SandboxList{},
 		)
 		metav1.AddToGroupVersion(s, GroupVersion)

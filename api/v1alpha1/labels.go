@@ -10,7 +10,26 @@ const (
 	LabelNodePool = Group + "/nodepool"
 	// LabelAcceleratorType names the GPU type, in any letter case. Without it the Pod is CPU only.
 	LabelAcceleratorType = Group + "/accelerator-type"
+	// LabelQueue names the Queue whose quota the Pod uses.
+	LabelQueue = Group + "/queue"
+	// LabelGang names the Pods of a namespace that start together or not at all.
+	LabelGang = Group + "/gang"
 )
+
+// Annotations that a user puts on a Pod. They narrow what its pool allows, and never widen it.
+const (
+	// AnnotationAcceleratorAlternatives lists other GPU types that would do, separated by commas.
+	AnnotationAcceleratorAlternatives = Group + "/accelerator-alternatives"
+	// AnnotationMaxPrice is the most that the Pod's instance may cost, in US dollars an hour.
+	AnnotationMaxPrice = Group + "/max-price"
+	// AnnotationGangSize is how many Pods the gang has.
+	AnnotationGangSize = Group + "/gang-size"
+	// AnnotationGangSplit, when it is "true", lets a gang that fits in no one member cluster use several.
+	AnnotationGangSplit = Group + "/gang-split"
+)
+
+// ProviderLocal stands, in a pool, for this cluster's real nodes.
+const ProviderLocal = "local"
 
 // Labels that Nebula sets.
 const (

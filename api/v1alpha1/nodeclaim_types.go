@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -92,6 +93,23 @@ type NodeClaimSpec struct {
 	// PoolRef names the NodePool that allowed the attempt.
 	PoolRef string `json:"poolRef"`
 
+	// QueueRef names the Queue that admitted the attempt, if one did.
+	// +optional
+	QueueRef string `json:"queueRef,omitempty"`
+
+	// Requests is what the Pod takes from its queue's capability, or from a real node.
+	// +kubebuilder:validation:MaxProperties=5
+	// +optional
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+
+	// SpareGPUs counts the instance's GPUs beyond those that the Pod asked for.
+	// +optional
+	SpareGPUs int64 `json:"spareGPUs,omitempty"`
+
+	// Gang is the Pod's place in its gang, if it has one.
+	// +optional
+	Gang *GangSeat `json:"gang,omitempty"`
+
 	// Accelerator is the GPU type and count, such as H100:8. It is empty for a CPU-only Pod.
 	// +optional
 	Accelerator string `json:"accelerator,omitempty"`
@@ -153,6 +171,29 @@ type Attempt struct {
 	BlockedUntil *metav1.MicroTime `json:"blockedUntil,omitempty"`
 }
 
+// Billing is the time for which an instance is paid, and an estimate of what that has cost.
+type Billing struct {
+	// From is when the instance was first held.
+	From metav1.MicroTime `json:"from"`
+	// Until is when an instance that ended under its Pod was seen to be gone.
+	// +optional
+	Until *metav1.MicroTime `json:"until,omitempty"`
+	// Spent is the cost up to SpentTime, in US dollars at list price. It is empty when the price is unknown.
+	// +optional
+	Spent string `json:"spent,omitempty"`
+	// SpentTime is when Spent was last brought up to date.
+	// +optional
+	SpentTime *metav1.Time `json:"spentTime,omitempty"`
+}
+
+// Revocation says why a Pod loses its instance.
+type Revocation struct {
+	// Reason becomes the Pod's: BudgetExhausted, GangMemberFailed or LocalRoomLost.
+	Reason string `json:"reason"`
+	// Message becomes the Pod's.
+	Message string `json:"message"`
+}
+
 // NodeClaimStatus is what is known of a claim's instance.
 type NodeClaimStatus struct {
 	// Phase is Provisioning, Bound, Terminating or Terminated.
@@ -176,6 +217,18 @@ type NodeClaimStatus struct {
 	// +optional
 	HourlyPrice string `json:"hourlyPrice,omitempty"`
 
+	// Billing is the time for which the instance is paid.
+	// +optional
+	Billing *Billing `json:"billing,omitempty"`
+
+	// Gang is how far the Pod has come as a member of its gang.
+	// +optional
+	Gang GangStatus `json:"gang,omitzero"`
+
+	// Revocation is set when Nebula takes the instance away from a Pod that still wants it.
+	// +optional
+	Revocation *Revocation `json:"revocation,omitempty"`
+
 	// Message says what the claim is waiting for, or why its instance ended.
 	// +optional
 	Message string `json:"message,omitempty"`
@@ -197,6 +250,9 @@ type NodeClaimStatus struct {
 // +kubebuilder:printcolumn:name=Region,type=string,JSONPath=`.spec.region`
 // +kubebuilder:printcolumn:name=Accelerator,type=string,JSONPath=`.spec.accelerator`
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Hourly,type=string,JSONPath=`.spec.hourlyPrice`
+// +kubebuilder:printcolumn:name=Spent,type=string,JSONPath=`.status.billing.spent`
+// +kubebuilder:printcolumn:name=Queue,type=string,JSONPath=`.spec.queueRef`,priority=1
 // +kubebuilder:printcolumn:name=Pool,type=string,JSONPath=`.spec.poolRef`,priority=1
 // +kubebuilder:printcolumn:name=Capacity,type=string,JSONPath=`.spec.capacityType`,priority=1
 // +kubebuilder:printcolumn:name=Type,type=string,JSONPath=`.spec.instanceType`,priority=1

@@ -37,7 +37,7 @@ const (
 )
 
 // NodePoolSpec is the policy for placing Pods.
-// +kubebuilder:validation:XValidation:rule="self.strategy != 'Weighted' || self.providers.all(p, has(p.weight))",message="strategy Weighted needs a weight on every provider"
+// +kubebuilder:validation:XValidation:rule="self.strategy != 'Weighted' || self.providers.all(p, has(p.weight) || p.name == 'local' && self.providers[0].name == 'local')",message="strategy Weighted needs a weight on every provider"
 type NodePoolSpec struct {
 	// Providers that may run the pool's Pods, in order of preference.
 	// +kubebuilder:validation:MinItems=1
@@ -59,6 +59,18 @@ type NodePoolSpec struct {
 	// +kubebuilder:default=Ordered
 	// +optional
 	Strategy Strategy `json:"strategy,omitempty"`
+
+	// Limits bound what the pool rents at one time. An offer with no known price cannot pass one in dollars.
+	// +optional
+	Limits *Limits `json:"limits,omitempty"`
+
+	// Budget bounds what the pool spends. An offer with no known price cannot pass it.
+	// +optional
+	Budget *Budget `json:"budget,omitempty"`
+
+	// RequireQueue refuses the Pods that name no Queue.
+	// +optional
+	RequireQueue bool `json:"requireQueue,omitempty"`
 
 	// Failover tunes how a Pod moves on from an offer that has no capacity.
 	// +kubebuilder:default={}
@@ -90,7 +102,7 @@ type NodePoolSpec struct {
 
 // PoolProvider admits one provider to a pool.
 type PoolProvider struct {
-	// Name of the provider, such as kubernetes or fake.
+	// Name of the provider, such as aws, modal or kubernetes; or local, for this cluster's real nodes.
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
@@ -124,6 +136,7 @@ type Failover struct {
 	BlocklistTTL *metav1.Duration `json:"blocklistTTL,omitempty"`
 
 	// CapacityTimeout is how long a provider may keep a request in its queue before the next offer is tried.
+	// It is also how long a gang keeps a partial set of instances.
 	// +kubebuilder:default="2m0s"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -160,7 +173,12 @@ type NodePoolStatus struct {
 	// +optional
 	Placed map[string]int32 `json:"placed,omitempty"`
 
-	// Conditions holds Ready, with reason Valid or UnknownProvider, and BillingLimited while a spending limit at a provider stops launches.
+	// Cost is the hourly cost and the spend so far.
+	// +optional
+	Cost *Cost `json:"cost,omitempty"`
+
+	// Conditions holds Ready, with reason Valid or UnknownProvider; BudgetExhausted while the budget is spent; and
+	// BillingLimited while a spending limit at a provider stops launches.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -176,6 +194,9 @@ type NodePoolStatus struct {
 // +kubebuilder:printcolumn:name=Strategy,type=string,JSONPath=`.spec.strategy`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Hourly,type=string,JSONPath=`.status.cost.hourly`
+// +kubebuilder:printcolumn:name=Spent,type=string,JSONPath=`.status.cost.spent`
+// +kubebuilder:printcolumn:name=Budget,type=string,JSONPath=`.spec.budget.amount`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type NodePool struct {
 	metav1.TypeMeta   `json:",inline"`

@@ -37,6 +37,16 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .spec.hourlyPrice
+      name: Hourly
+      type: string
+    - jsonPath: .status.billing.spent
+      name: Spent
+      type: string
+    - jsonPath: .spec.queueRef
+      name: Queue
+      priority: 1
+      type: string
     - jsonPath: .spec.poolRef
       name: Pool
       priority: 1
@@ -154,14 +164,49 @@ spec:
                         >= duration('1s') && duration(self) <= duration('24h')
                   capacityTimeout:
                     default: 2m0s
-                    description: CapacityTimeout is how long a provider may keep a
-                      request in its queue before the next offer is tried.
+                    description: |-
+                      CapacityTimeout is how long a provider may keep a request in its queue before the next offer is tried.
+                      It is also how long a gang keeps a partial set of instances.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration from 1s to 24h, such as 2m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         >= duration('1s') && duration(self) <= duration('24h')
+                type: object
+              gang:
+                description: Gang is the Pod's place in its gang, if it has one.
+                properties:
+                  launch:
+                    description: Launch is shared by the claims that succeed or fail
+                      together.
+                    maxLength: 63
+                    type: string
+                  members:
+                    description: Members is how many claims the launch has. It is
+                      less than Size if some Pods of the gang had succeeded before.
+                    format: int32
+                    type: integer
+                  name:
+                    description: Name of the gang, in the Pod's namespace.
+                    maxLength: 253
+                    type: string
+                  rank:
+                    description: Rank numbers the Pod in its gang, from 0.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  size:
+                    description: Size of the gang.
+                    format: int32
+                    maximum: 256
+                    type: integer
+                required:
+                - launch
+                - members
+                - name
+                - rank
+                - size
                 type: object
               hourlyPrice:
                 description: HourlyPrice is the offer's list price in US dollars.
@@ -204,10 +249,25 @@ spec:
                 maxLength: 32
                 minLength: 1
                 type: string
+              queueRef:
+                description: QueueRef names the Queue that admitted the attempt, if
+                  one did.
+                type: string
               region:
                 description: Region, in the provider's own words.
                 maxLength: 63
                 type: string
+              requests:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                  x-kubernetes-int-or-string: true
+                description: Requests is what the Pod takes from its queue's capability,
+                  or from a real node.
+                maxProperties: 5
+                type: object
               sharedVolumes:
                 description: SharedVolumes is the pool's list when the attempt was
                   decided.
@@ -217,6 +277,11 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
+              spareGPUs:
+                description: SpareGPUs counts the instance's GPUs beyond those that
+                  the Pod asked for.
+                format: int64
+                type: integer
             required:
             - account
             - attempt
@@ -312,11 +377,54 @@ spec:
                 maxItems: 16
                 type: array
                 x-kubernetes-list-type: atomic
+              billing:
+                description: Billing is the time for which the instance is paid.
+                properties:
+                  from:
+                    description: From is when the instance was first held.
+                    format: date-time
+                    type: string
+                  spent:
+                    description: Spent is the cost up to SpentTime, in US dollars
+                      at list price. It is empty when the price is unknown.
+                    type: string
+                  spentTime:
+                    description: SpentTime is when Spent was last brought up to date.
+                    format: date-time
+                    type: string
+                  until:
+                    description: Until is when an instance that ended under its Pod
+                      was seen to be gone.
+                    format: date-time
+                    type: string
+                required:
+                - from
+                type: object
               expiryTime:
                 description: ExpiryTime is when the provider may end the instance
                   for its age. It is empty if it never does.
                 format: date-time
                 type: string
+              gang:
+                description: Gang is how far the Pod has come as a member of its gang.
+                properties:
+                  address:
+                    description: Address is the IP address at which the other members
+                      reach this one.
+                    type: string
+                  peers:
+                    description: Peers are the members' addresses, by rank. No member
+                      starts until every one has them.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  succeeded:
+                    description: Succeeded means that the Pod did its part, so its
+                      end does not stop the others.
+                    type: boolean
+                type: object
               hourlyPrice:
                 description: HourlyPrice is the list price of the held instance in
                   US dollars. It is empty when unknown.
@@ -343,6 +451,21 @@ spec:
                 - Terminating
                 - Terminated
                 type: string
+              revocation:
+                description: Revocation is set when Nebula takes the instance away
+                  from a Pod that still wants it.
+                properties:
+                  message:
+                    description: Message becomes the Pod's.
+                    type: string
+                  reason:
+                    description: 'Reason becomes the Pod''s: BudgetExhausted, GangMemberFailed
+                      or LocalRoomLost.'
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
             type: object
         required:
         - spec

@@ -31,6 +31,15 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.cost.hourly
+      name: Hourly
+      type: string
+    - jsonPath: .status.cost.spent
+      name: Spent
+      type: string
+    - jsonPath: .spec.budget.amount
+      name: Budget
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -64,6 +73,41 @@ spec:
                   AllowPrivileged lets Pods use what the baseline Pod Security Standard forbids, such as privileged
                   containers, NET_ADMIN and host paths. Such a Pod controls its instance, and can use the instance's role.
                 type: boolean
+              budget:
+                description: Budget bounds what the pool spends. An offer with no
+                  known price cannot pass it.
+                properties:
+                  amount:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: 'Amount in US dollars. Quote a decimal: "12.50".'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be US dollars below a billion, with at most six
+                        decimals, such as 50 or '12.50'
+                      rule: 'type(self) == int ? self >= 0 && self < 1000000000 :
+                        self.matches(''^[0-9]{1,9}([.][0-9]{1,6})?$'')'
+                  onExhaustion:
+                    default: Hold
+                    description: OnExhaustion is Hold, which keeps new Pods waiting,
+                      or Stop, which also stops running ones.
+                    enum:
+                    - Hold
+                    - Stop
+                    type: string
+                  period:
+                    description: Period is a calendar Day, Week (from Monday) or Month,
+                      in UTC.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                required:
+                - amount
+                - period
+                type: object
               capacityTypes:
                 default:
                 - OnDemand
@@ -129,14 +173,55 @@ spec:
                         >= duration('1s') && duration(self) <= duration('24h')
                   capacityTimeout:
                     default: 2m0s
-                    description: CapacityTimeout is how long a provider may keep a
-                      request in its queue before the next offer is tried.
+                    description: |-
+                      CapacityTimeout is how long a provider may keep a request in its queue before the next offer is tried.
+                      It is also how long a gang keeps a partial set of instances.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration from 1s to 24h, such as 2m
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         >= duration('1s') && duration(self) <= duration('24h')
+                type: object
+              limits:
+                description: Limits bound what the pool rents at one time. An offer
+                  with no known price cannot pass one in dollars.
+                properties:
+                  gpus:
+                    description: GPUs is the most that its instances have in all,
+                      including any that their Pods did not ask for.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  hourlyCost:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: 'HourlyCost is the most that its instances cost together,
+                      in US dollars an hour. Quote a decimal: "12.50".'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be US dollars below a billion, with at most six
+                        decimals, such as 50 or '12.50'
+                      rule: 'type(self) == int ? self >= 0 && self < 1000000000 :
+                        self.matches(''^[0-9]{1,9}([.][0-9]{1,6})?$'')'
+                  instances:
+                    description: Instances is the most that the pool holds at once.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  maxInstancePrice:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: 'MaxInstancePrice is the most that one instance costs,
+                      in US dollars an hour. Quote a decimal: "12.50".'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be US dollars below a billion, with at most six
+                        decimals, such as 50 or '12.50'
+                      rule: 'type(self) == int ? self >= 0 && self < 1000000000 :
+                        self.matches(''^[0-9]{1,9}([.][0-9]{1,6})?$'')'
                 type: object
               namespaceSelector:
                 description: NamespaceSelector says who may use the pool. Omitted,
@@ -198,7 +283,8 @@ spec:
                   description: PoolProvider admits one provider to a pool.
                   properties:
                     name:
-                      description: Name of the provider, such as kubernetes or fake.
+                      description: Name of the provider, such as aws, modal or kubernetes;
+                        or local, for this cluster's real nodes.
                       maxLength: 32
                       pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -231,6 +317,9 @@ spec:
                 - message: a provider may be listed only once; put all its regions
                     in one entry
                   rule: self.all(a, self.exists_one(b, a.name == b.name))
+              requireQueue:
+                description: RequireQueue refuses the Pods that name no Queue.
+                type: boolean
               sharedVolumes:
                 description: |-
                   SharedVolumes are the Modal Volumes that every namespace of the pool mounts under the same name.
@@ -254,13 +343,15 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: strategy Weighted needs a weight on every provider
-              rule: self.strategy != 'Weighted' || self.providers.all(p, has(p.weight))
+              rule: self.strategy != 'Weighted' || self.providers.all(p, has(p.weight)
+                || p.name == 'local' && self.providers[0].name == 'local')
           status:
             description: NodePoolStatus is what a pool runs now.
             properties:
               conditions:
-                description: Conditions holds Ready, with reason Valid or UnknownProvider,
-                  and BillingLimited while a spending limit at a provider stops launches.
+                description: |-
+                  Conditions holds Ready, with reason Valid or UnknownProvider; BudgetExhausted while the budget is spent; and
+                  BillingLimited while a spending limit at a provider stops launches.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -319,6 +410,39 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              cost:
+                description: Cost is the hourly cost and the spend so far.
+                properties:
+                  day:
+                    description: Day is the spend in the day of Through.
+                    type: string
+                  hourly:
+                    description: Hourly is the sum of the prices of the instances
+                      that it holds or has asked for.
+                    type: string
+                  month:
+                    description: Month is the spend in the month of Through.
+                    type: string
+                  spent:
+                    description: Spent is the spend in the budget's period, or this
+                      month if there is no budget, in whole cents.
+                    type: string
+                  through:
+                    description: Through is the moment up to which spend is counted.
+                      A new manager goes on from there.
+                    format: date-time
+                    type: string
+                  week:
+                    description: Week is the spend in the week of Through.
+                    type: string
+                required:
+                - day
+                - hourly
+                - month
+                - spent
+                - through
+                - week
+                type: object
               placed:
                 additionalProperties:
                   format: int32
