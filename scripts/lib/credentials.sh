@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Certificates and kubeconfigs for a lab's own control plane.
 
-# write_credentials IP PORT prepares an API server at that address.
+# write_credentials IP PORT [NODE] prepares an API server at that address.
 write_credentials() {
   local server=https://$1:$2
   mkdir "$LAB_DIR/pki"
@@ -20,7 +20,7 @@ write_credentials() {
     add_user "$server" kube-controller-manager system:kube-controller-manager lab
     add_user "$server" kube-scheduler system:kube-scheduler lab
     add_user "$server" kube-proxy system:kube-proxy lab
-    add_user "$server" kubelet system:node:lab system:nodes
+    add_user "$server" kubelet "system:node:${3:-lab}" system:nodes
   )
 }
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Installs Nebula on a running lab, with one NodePool named after each provider.
 source "$ROOT/scripts/lib/aws.sh"
+source "$ROOT/scripts/lib/members.sh"
 source "$ROOT/scripts/lib/modal.sh"
 
 NAMESPACE=nebula-system
