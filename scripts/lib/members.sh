@@ -26,7 +26,9 @@ select_member() {
     west) MEMBER_NUMBER=2 ;;
     *) die "unknown member cluster '$1': use east or west" ;;
   esac
-  HOME_DIR=$LAB_DIR HOME_IP=$NODE_IP IMAGE_STORE=$(image_store)
+  HOME_DIR=$LAB_DIR HOME_IP=$NODE_IP
+  # shellcheck disable=SC2034 # For buildah.sh: the images are built once.
+  IMAGE_STORE=$(image_store)
   # Below the lab's own folder and cgroup, so that they are removed with it.
   LAB_DIR=$LAB_DIR/members/$1 LAB_ID=$LAB_ID/$1
   NODE_NAME=$1 NODE_IP=10.244.$MEMBER_NUMBER.1
@@ -89,6 +91,9 @@ grant_nebula_access() {
 
 # member_exec NAME COMMAND... replaces this process with a command whose kubectl and helm reach a member.
 member_exec() {
-  (select_member "$1" && member_running) || die "member cluster '$1' is not running: 'scripts/lab members' starts ${MEMBERS[*]}"
+  (
+    select_member "$1"
+    member_running || die "member cluster '$1' is not running: start it with 'scripts/lab members'"
+  )
   lab_exec env "KUBECONFIG=$LAB_DIR/members/$1/admin.kubeconfig" "${@:2}"
 }
