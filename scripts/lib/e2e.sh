@@ -2,22 +2,29 @@
 # Runs the tests that need a cluster: on a new lab, or on the one that NEBULA_E2E_KUBECONFIG names.
 source "$ROOT/scripts/lib/lab.sh"
 
-# These day-two stories are left to `make soak`, so that CI ends within half an hour on two cores.
-SOAK_STORIES='^Test(Helm3|CertManager|Release)'
+# These stories are left to `make soak`, so that CI ends within half an hour on two cores.
+SOAK_STORIES='^Test(E2EContract|OurOutage|TwoClusters|GitOps|Helm3|CertManager|Release)'
 
 e2e() {
   local parts=(./providers/kubernetes)
   if can_boot_machines; then
-    parts+=(./providers/aws ./tests/clouds/ec2/machine ./internal/vm ./internal/agent/host ./internal/agent/kubelet)
+    parts+=(./tests/clouds/ec2/machine ./internal/vm ./internal/agent/host ./internal/agent/kubelet)
   fi
-  step "Testing providers and agents"
-  on_cluster e2e -run '^TestE2E' "${parts[@]}" "$@"
+  step "Testing providers and agents, except for the contract suite in 'make soak'"
+  on_cluster e2e -run '^TestE2E' -skip "$SOAK_STORIES" "${parts[@]}" "$@"
   step "Testing the installed chart, except for the stories in 'make soak'"
   # A cluster holds one install, so these packages take turns.
-  on_cluster e2e -p 1 -skip "$SOAK_STORIES" ./tests/e2e/... "$@"
+  on_cluster e2e -p 1 -skip "$SOAK_STORIES" ./tests/e2e ./tests/e2e/daytwo "$@"
 }
 
-soak() { on_cluster e2e -run "$SOAK_STORIES" ./tests/e2e/daytwo "$@"; }
+soak() {
+  local parts=(./providers/kubernetes)
+  if can_boot_machines; then parts+=(./providers/aws); fi
+  step "Running the contract suite"
+  on_cluster e2e -run "$SOAK_STORIES" "${parts[@]}" "$@"
+  step "Running the stories that 'make test' has no time for"
+  on_cluster e2e -p 1 -run "$SOAK_STORIES" ./tests/e2e ./tests/e2e/daytwo "$@"
+}
 
 bench() { on_cluster bench ./tests/bench "$@"; }
 
