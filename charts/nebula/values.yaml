@@ -19,6 +19,21 @@ providers:
         #> existingSecret: ""
         # `false` retires this cluster alone.
         #> enabled: true
+        # Clusters with the same name here reach each other's Pod IPs, so a gang may be split across them.
+        # @schema type: [string, integer]
+        # @schema pattern: '^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$'
+        #> network: ""
+        # What a Pod's requests cost here, in US dollars an hour, each from 0 to 1000. Unset, the price is unknown.
+        #> prices:
+          # The price of one CPU.
+          # @schema type: [number, string]
+          #> cpuCore: "0.03"
+          # The price of one GiB of memory.
+          # @schema type: [number, string]
+          #> memoryGiB: "0.004"
+          # The price of one GPU, by the type that Pods ask for, such as `H100: 2.5`. Another type's price is unknown.
+          # @schema patternProperties: {".": {type: [number, string, "null"]}}
+          #> gpus: {}
 
   fake: {}
     # Turns on the simulated provider, which runs nothing and costs nothing. It is off until set to `true`;

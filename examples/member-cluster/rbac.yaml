@@ -34,7 +34,7 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [create]
-  # Which GPUs the cluster has.
+  # Which GPUs the cluster has and, with its Pods, how much room is left.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]

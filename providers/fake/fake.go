@@ -22,7 +22,10 @@ type Driver struct {
 	Clock clock.WithDelayedExecution
 }
 
-var _ providers.Driver = Driver{}
+var (
+	_ providers.Driver    = Driver{}
+	_ providers.Addresser = (*provider)(nil)
+)
 
 // Name implements providers.Driver.
 func (Driver) Name() string { return Name }
@@ -46,6 +49,7 @@ func (Driver) Capabilities() providers.Capabilities {
 		providers.FeatureImageVolumes,
 		providers.FeatureRelaxedEnvNames,
 		providers.FeatureEgress,
+		providers.FeatureGang,
 	}}
 }
 

@@ -87,7 +87,11 @@ func TestOffers(t *testing.T) {
 		offer("eu-west", "eu", v1alpha1.CapacityOnDemand, 2200), offer("eu-west", "eu", v1alpha1.CapacitySpot, 880),
 		offer("sold-out", "", v1alpha1.CapacityOnDemand, 1800), offer("sold-out", "", v1alpha1.CapacitySpot, 720),
 	))
+	var shapes []string
 	for _, gpu := range []string{"T4", "L4", "A100-80GB", "H100"} {
+		shape := p.Offers(providers.Needs{Accelerator: gpu, GPUs: 1})[0].InstanceType
+		g.Expect(shapes).NotTo(ContainElement(shape), "a shortage of one type must not block another")
+		shapes = append(shapes, shape)
 		g.Expect(p.Offers(providers.Needs{Accelerator: gpu, GPUs: 8})).To(HaveLen(6), gpu)
 		g.Expect(p.Offers(providers.Needs{Accelerator: gpu, GPUs: 9})).To(BeEmpty(), gpu)
 	}

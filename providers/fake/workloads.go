@@ -2,9 +2,11 @@ package fake
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -36,6 +38,18 @@ func (p *provider) Start(ctx context.Context, ref providers.Ref, pod *corev1.Pod
 		p.changed(inst)
 		return nil
 	})
+}
+
+// Address follows from the instance's ID, so it outlives the process. It is in IPv6's range for
+// documentation, because IPv4's are too small to keep a large gang's members apart.
+func (p *provider) Address(ctx context.Context, ref providers.Ref, _ *corev1.Pod, _ providers.Inputs) (string, error) {
+	inst, err := p.Find(ctx, ref)
+	if err != nil {
+		return "", err
+	}
+	address, sum := [16]byte{0x20, 0x01, 0x0d, 0xb8}, sha256.Sum256([]byte(inst.ID))
+	copy(address[8:], sum[:])
+	return netip.AddrFrom16(address).String(), nil
 }
 
 func (p *provider) Status(ctx context.Context, ref providers.Ref) (status providers.Status, err error) {

@@ -10,11 +10,13 @@ import (
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	networkingv1client "k8s.io/client-go/kubernetes/typed/networking/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/room"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -33,7 +35,9 @@ const (
 	annotationHomePod = v1alpha1.Group + "/home-pod"
 	// annotationGate names the Secret whose creation lets the Pod run.
 	annotationGate = v1alpha1.Group + "/gate"
-	// annotationStarted is set once the gate exists.
+	// annotationAddressed is set once Address has created the gate. The Pod then waits for its variables instead.
+	annotationAddressed = v1alpha1.Group + "/addressed"
+	// annotationStarted is set once the Pod has all that it waits for.
 	annotationStarted = v1alpha1.Group + "/started"
 	// annotationStopBy is set by Stop, to the time at which the grace ends.
 	annotationStopBy = v1alpha1.Group + "/stop-by"
@@ -48,6 +52,8 @@ var (
 	_ providers.Driver      = Driver{}
 	_ providers.FileUpdater = (*member)(nil)
 	_ providers.Attacher    = (*member)(nil)
+	_ providers.Addresser   = (*member)(nil)
+	_ room.Reporter         = (*member)(nil)
 	_ providers.Cleaner     = (*member)(nil)
 )
 
@@ -71,6 +77,7 @@ func (Driver) Capabilities() providers.Capabilities {
 			providers.FeatureCustomDNS,
 			providers.FeatureMemoryVolumes,
 			providers.FeatureImageVolumes,
+			providers.FeatureGang,
 		},
 	}
 }
@@ -83,7 +90,13 @@ func (Driver) Open(cfg providers.Config) (providers.Provider, error) {
 	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return answerWithin{next, callTimeout} })
 
-	m := &member{install: cfg.InstallID, region: cfg.Region, log: cfg.Log, config: config}
+	m := &member{install: cfg.InstallID, region: cfg.Region, log: cfg.Log, config: config, networkName: cfg.Settings.Text(settingNetwork)}
+	if m.networkName != "" && len(validation.IsDNS1123Label(m.networkName)) > 0 {
+		return nil, fmt.Errorf("%s must be up to 63 lower-case letters, digits and inner hyphens", settingNetwork)
+	}
+	if m.prices, err = parsePrices(cfg.Settings.Text(settingPrices)); err != nil {
+		return nil, err
+	}
 	if err := m.connect(); err != nil {
 		return nil, fmt.Errorf("the kubeconfig's certificates or key cannot be used: %w", err)
 	}
@@ -94,6 +107,8 @@ func (Driver) Open(cfg providers.Config) (providers.Provider, error) {
 type member struct {
 	install, region string
 	log             logr.Logger
+	prices          prices
+	networkName     string
 
 	config  *rest.Config
 	core    corev1client.CoreV1Interface
@@ -108,7 +123,7 @@ func (m *member) connect() (err error) {
 	if m.network, err = networkingv1client.NewForConfig(m.config); err != nil {
 		return err
 	}
-	m.watch, err = newWatcher(m.config, m.selector())
+	m.watch, err = newWatcher(m.config, m.selector(), m.guest)
 	return err
 }
 

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/room"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/providers/providertest"
 )
@@ -143,10 +144,10 @@ func TestGPUsAreOfferedAndUsedWhereTheyReallyAre(t *testing.T) {
 		labels     map[string]string
 	}{
 		{"labelled", "2", map[string]string{v1alpha1.LabelAcceleratorType: "h100"}},
-		{"discovered", "4", map[string]string{labelGPUProduct: "NVIDIA-H100-PCIe"}},
-		{"overruled", "8", map[string]string{labelGPUProduct: "NVIDIA-H100-PCIe", v1alpha1.LabelAcceleratorType: "reserved"}},
+		{"discovered", "4", map[string]string{room.LabelGPUProduct: "NVIDIA-H100-PCIe"}},
+		{"overruled", "8", map[string]string{room.LabelGPUProduct: "NVIDIA-H100-PCIe", v1alpha1.LabelAcceleratorType: "reserved"}},
 		{"virtual", "8", map[string]string{v1alpha1.LabelAcceleratorType: "h100", v1alpha1.LabelProvider: "aws"}},
-		{"no-driver", "0", map[string]string{labelGPUProduct: "Tesla-T4"}},
+		{"no-driver", "0", map[string]string{room.LabelGPUProduct: "Tesla-T4"}},
 	} {
 		node := &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{GenerateName: n.name, Labels: n.labels},

@@ -8,33 +8,57 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/room"
 	"github.com/nebula/nebula/providers"
 )
 
+// Why an offer is unavailable. The words never vary, because each change is written to every waiting Pod.
 const (
-	// labelGPUProduct is set by NVIDIA's GPU Feature Discovery.
-	labelGPUProduct = "nvidia.com/gpu.product"
-	// realNodes leaves out the virtual nodes of a member that runs Nebula itself.
-	realNodes = "!" + v1alpha1.LabelProvider
+	unavailableFailing  = "the member cluster cannot be reached, or refuses Nebula's credentials"
+	unavailableUnlisted = "the member cluster's nodes and Pods have not been listed yet"
 )
 
+// Offers says what the member's nodes could run if they were empty. Room says what is free.
 func (m *member) Offers(needs providers.Needs) []providers.Offer {
-	if needs.Accelerator != "" {
-		nodes, err := m.watch.nodeLister().List(labels.Everything())
-		if err != nil || !slices.ContainsFunc(nodes, func(n *corev1.Node) bool { return gpuLabel(n, needs) != "" }) {
-			return nil
-		}
-	}
-	return []providers.Offer{{
+	offer := providers.Offer{
 		Region:       m.region,
 		CapacityType: v1alpha1.CapacityOnDemand,
 		InstanceType: shape(needs),
-		Price:        providers.PriceUnknown,
-	}}
+		Price:        m.prices.of(needs),
+		Network:      m.networkName,
+	}
+	switch {
+	case m.watch.failing():
+		offer.Unavailable = unavailableFailing
+	case m.watch.tracker.Room() == nil:
+		offer.Unavailable = unavailableUnlisted
+	}
+	if needs.Accelerator != "" {
+		nodes, listed := m.watch.tracker.Nodes()
+		if listed && !slices.ContainsFunc(nodes, func(n *corev1.Node) bool { return gpuLabel(n, needs) != "" }) {
+			return nil
+		}
+	}
+	return []providers.Offer{offer}
+}
+
+// Room implements room.Reporter.
+func (m *member) Room() *room.Snapshot {
+	if m.watch.failing() {
+		return nil
+	}
+	return m.watch.tracker.Room()
+}
+
+// guest returns the namespace/name at home of one of this install's remote Pods.
+func (m *member) guest(pod *corev1.Pod) string {
+	if _, ok := m.owns(pod); !ok {
+		return ""
+	}
+	return pod.Annotations[annotationHomePod]
 }
 
 // shape names a Pod's size, so that one too large for the member does not block the smaller ones.
@@ -68,7 +92,7 @@ func (m *member) nodeTerms(ctx context.Context, needs providers.Needs) ([]corev1
 		return nil, err
 	}
 	var terms []corev1.NodeSelectorTerm
-	for _, key := range []string{v1alpha1.LabelAcceleratorType, labelGPUProduct} {
+	for _, key := range []string{v1alpha1.LabelAcceleratorType, room.LabelGPUProduct} {
 		spellings := sets.New[string]()
 		for _, node := range nodes {
 			if gpuLabel(node, needs) == key {
@@ -82,7 +106,7 @@ func (m *member) nodeTerms(ctx context.Context, needs providers.Needs) ([]corev1
 			without(v1alpha1.LabelProvider),
 			{Key: key, Operator: corev1.NodeSelectorOpIn, Values: sets.List(spellings)},
 		}
-		if key == labelGPUProduct {
+		if key == room.LabelGPUProduct {
 			match = append(match, without(v1alpha1.LabelAcceleratorType))
 		}
 		terms = append(terms, corev1.NodeSelectorTerm{MatchExpressions: match})
@@ -95,10 +119,10 @@ func (m *member) nodeTerms(ctx context.Context, needs providers.Needs) ([]corev1
 }
 
 func (m *member) nodes(ctx context.Context) ([]*corev1.Node, error) {
-	if m.watch.nodes.HasSynced() {
-		return m.watch.nodeLister().List(labels.Everything())
+	if nodes, listed := m.watch.tracker.Nodes(); listed {
+		return nodes, nil
 	}
-	list, err := m.core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: realNodes})
+	list, err := m.core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: room.RealNodes})
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -109,38 +133,10 @@ func (m *member) nodes(ctx context.Context) ([]*corev1.Node, error) {
 	return nodes, nil
 }
 
-func gpuCount(node *corev1.Node) int64 {
-	count := node.Status.Allocatable[v1alpha1.ResourceGPU]
-	return count.Value()
-}
-
-// gpuLabel returns the label by which a node has the GPUs that are needed, or nothing if it lacks
-// them. The administrator's label, where there is one, overrules the product name.
+// gpuLabel returns the label by which a node has as many GPUs as are needed, or nothing if it lacks them.
 func gpuLabel(node *corev1.Node, needs providers.Needs) string {
-	if gpuCount(node) < max(needs.GPUs, 1) {
+	if count := node.Status.Allocatable[v1alpha1.ResourceGPU]; count.Value() < max(needs.GPUs, 1) {
 		return ""
 	}
-	key := v1alpha1.LabelAcceleratorType
-	if _, ok := node.Labels[key]; !ok {
-		key = labelGPUProduct
-	}
-	if !sameGPU(needs.Accelerator, node.Labels[key]) {
-		return ""
-	}
-	return key
-}
-
-// sameGPU reports whether a product, such as NVIDIA-A100-SXM4-80GB, is of a type, such as A100-80GB.
-func sameGPU(gpuType, product string) bool {
-	want, have := gpuWords(gpuType), sets.New(gpuWords(product)...)
-	if len(want) == 0 || !have.HasAll(want...) || want[0] != gpuWords(product)[0] {
-		return false
-	}
-	// A slice or a time share of a GPU passes for one only when it is asked for by name.
-	return !have.Delete(want...).HasAny("MIG", "SHARED")
-}
-
-func gpuWords(name string) []string {
-	words := strings.FieldsFunc(strings.ToUpper(name), func(r rune) bool { return r == '-' || r == '_' || r == '.' })
-	return slices.DeleteFunc(words, func(w string) bool { return w == "NVIDIA" || w == "TESLA" || w == "GEFORCE" })
+	return room.GPULabel(node, needs.Accelerator)
 }

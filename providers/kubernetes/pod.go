@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/room"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -156,9 +157,7 @@ func addGPUs(pod *corev1.Pod, needs providers.Needs) {
 	if needs.Accelerator == "" {
 		return
 	}
-	pod.Spec.Tolerations = []corev1.Toleration{{
-		Key: string(v1alpha1.ResourceGPU), Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
-	}}
+	pod.Spec.Tolerations = []corev1.Toleration{room.GPUToleration}
 	for c := range containers(pod) {
 		if count := c.Resources.Limits[v1alpha1.ResourceGPU]; !count.IsZero() {
 			return

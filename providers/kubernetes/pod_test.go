@@ -100,35 +100,11 @@ func TestInputsThatAMemberCannotTakeAreRefusedByName(t *testing.T) {
 		`lists the file "dir/other"`: {nil, []providers.File{{Path: "dir/other"}}},
 	} {
 		t.Run(want, func(t *testing.T) {
-			_, err := inputSecrets(remote, req.Pod, providers.Inputs{
+			_, _, err := inputSecrets(remote, req.Pod, providers.Inputs{
 				Env: map[string][]providers.EnvVar{"main": tc.env}, Files: map[string][]providers.File{"data": tc.files},
 			})
 			NewWithT(t).Expect(err).To(And(MatchError(providers.ErrInvalidRequest), MatchError(ContainSubstring(want))))
 		})
-	}
-}
-
-func TestAGPUTypeMatchesItsProductsAndNoOthers(t *testing.T) {
-	for _, tc := range []struct {
-		gpuType, product string
-		want             bool
-	}{
-		{"H100", "h100", true},
-		{"A100-80GB", "a100_80gb", true},
-		{"T4", "Tesla-T4", true},
-		{"H100", "NVIDIA-H100-80GB-HBM3", true},
-		{"A100-80GB", "NVIDIA-A100-SXM4-80GB", true},
-		{"RTX-4090", "NVIDIA-GeForce-RTX-4090", true},
-		{"T4-SHARED", "Tesla-T4-SHARED", true},
-		{"T4", "Tesla-T4-SHARED", false},
-		{"A100-40GB", "NVIDIA-A100-SXM4-40GB-MIG-1g.5gb", false},
-		{"A100-80GB", "NVIDIA-A100-SXM4-40GB", false},
-		{"L4", "NVIDIA-L40S", false},
-		{"80GB", "NVIDIA-H100-80GB-HBM3", false},
-		{"NVIDIA", "NVIDIA-L4", false},
-		{"T4", "", false},
-	} {
-		NewWithT(t).Expect(sameGPU(tc.gpuType, tc.product)).To(Equal(tc.want), "%s on %s", tc.gpuType, tc.product)
 	}
 }
 

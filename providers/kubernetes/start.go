@@ -16,8 +16,7 @@ import (
 
 const parallelWrites = 8
 
-// Start creates the Secrets that the remote Pod is waiting for. It writes them in parallel, because
-// the kubelet doubles its pause each time it finds one missing.
+// Start creates the Secrets that the remote Pod is waiting for.
 func (m *member) Start(ctx context.Context, ref providers.Ref, pod *corev1.Pod, in providers.Inputs) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -25,11 +24,27 @@ func (m *member) Start(ctx context.Context, ref providers.Ref, pod *corev1.Pod, 
 	if err != nil || !startable(remote) {
 		return err
 	}
-	batches, err := inputSecrets(remote, pod, in)
+	first, variables, err := inputSecrets(remote, pod, in)
 	if err != nil {
 		return err
 	}
+	if err := m.admitPeers(ctx, remote, in.Peers); err != nil {
+		return err
+	}
+	if addressed(remote) {
+		// The gate is open already, and it is the variables that let the Pod run.
+		return m.release(ctx, ref, remote, first, variables, annotationStarted)
+	}
+	for _, secret := range variables {
+		first = append(first, []*corev1.Secret{secret})
+	}
+	return m.release(ctx, ref, remote, first, []*corev1.Secret{gateSecret(remote, in.RegistryAuth)}, annotationStarted)
+}
 
+// release adds the finalizer and the first Secrets, and then, unless the Pod was stopped meanwhile, the last.
+// It writes in parallel, because the kubelet doubles its pause each time it finds a volume missing. The
+// annotation records that all is there, and makes the kubelet look again at once.
+func (m *member) release(ctx context.Context, ref providers.Ref, remote *corev1.Pod, first [][]*corev1.Secret, last []*corev1.Secret, annotation string) error {
 	var writes errgroup.Group
 	writes.SetLimit(parallelWrites)
 	var latest *corev1.Pod
@@ -43,25 +58,29 @@ func (m *member) Start(ctx context.Context, ref providers.Ref, pod *corev1.Pod, 
 		}
 		return err
 	})
-	for _, batch := range batches {
-		writes.Go(func() error { return m.createSecrets(ctx, batch...) })
+	for _, batch := range first {
+		writes.Go(func() error { return m.putSecrets(ctx, batch...) })
 	}
 	if err := writes.Wait(); err != nil || !startable(latest) {
 		return err
 	}
-	if err := m.createSecrets(ctx, gateSecret(remote, in.RegistryAuth)); err != nil {
+	if err := m.putSecrets(ctx, last...); err != nil {
 		return err
 	}
-	return m.annotate(ctx, latest, annotationStarted, "true")
+	return m.annotate(ctx, latest, annotation, "true")
 }
 
 func startable(pod *corev1.Pod) bool {
 	return !metav1.HasAnnotation(pod.ObjectMeta, annotationStarted) && !stopped(pod) && pod.DeletionTimestamp == nil && !finished(pod)
 }
 
-func (m *member) createSecrets(ctx context.Context, secrets ...*corev1.Secret) error {
+func (m *member) putSecrets(ctx context.Context, secrets ...*corev1.Secret) error {
 	for _, secret := range secrets {
 		_, err := m.core.Secrets(secret.Namespace).Create(ctx, secret, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) && secret.Immutable == nil {
+			// Files may have changed at home since Address sent them.
+			_, err = m.core.Secrets(secret.Namespace).Update(ctx, secret, metav1.UpdateOptions{})
+		}
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return classify(err)
 		}
@@ -98,16 +117,15 @@ func (m *member) UpdateFiles(ctx context.Context, ref providers.Ref, pod *corev1
 	return m.annotate(ctx, remote, annotationFiles, strings.Join(versions, ","))
 }
 
-// inputSecrets returns batches that are independent of each other and ordered within.
-func inputSecrets(remote, pod *corev1.Pod, in providers.Inputs) ([][]*corev1.Secret, error) {
-	var batches [][]*corev1.Secret
+// inputSecrets returns a batch for each volume, which is ordered within, and a Secret for each container.
+func inputSecrets(remote, pod *corev1.Pod, in providers.Inputs) (volumes [][]*corev1.Secret, variables []*corev1.Secret, _ error) {
 	for _, volume := range pod.Spec.Volumes {
 		if l, fromHome := layoutOf(volume); fromHome {
 			secrets, err := l.secrets(remote, volume.Name, in.Files[volume.Name])
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
-			batches = append(batches, secrets)
+			volumes = append(volumes, secrets)
 		}
 	}
 	for c := range containers(pod) {
@@ -115,17 +133,17 @@ func inputSecrets(remote, pod *corev1.Pod, in providers.Inputs) ([][]*corev1.Sec
 		secret.Immutable = new(true)
 		for _, env := range in.Env[c.Name] {
 			if len(validation.IsConfigMapKey(env.Name)) > 0 {
-				return nil, invalid("container %s: rename the variable %q; in a member cluster a name has only letters, digits, '-', '_' and '.'", c.Name, env.Name)
+				return nil, nil, invalid("container %s: rename the variable %q; in a member cluster a name has only letters, digits, '-', '_' and '.'", c.Name, env.Name)
 			}
 			secret.Data[env.Name] = []byte(env.Value)
 		}
 		delete(secret.Data, envVisibleGPUs)
 		if tooLarge(secret) {
-			return nil, invalid("container %s has over 1 MiB of variables, the most that a member cluster takes; move some to a volume", c.Name)
+			return nil, nil, invalid("container %s has over 1 MiB of variables, the most that a member cluster takes; move some to a volume", c.Name)
 		}
-		batches = append(batches, []*corev1.Secret{secret})
+		variables = append(variables, secret)
 	}
-	return batches, nil
+	return volumes, variables, nil
 }
 
 func envSecret(gate, container string) string { return gate + "-env-" + container }
@@ -141,15 +159,16 @@ func gateSecret(remote *corev1.Pod, registryAuth []byte) *corev1.Secret {
 }
 
 func newSecret(owner *corev1.Pod, name string) *corev1.Secret {
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace:       owner.Namespace,
-			Name:            name,
-			Labels:          map[string]string{providers.TagInstall: owner.Labels[providers.TagInstall]},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: owner.Name, UID: owner.UID}},
-		},
-		Type: corev1.SecretTypeOpaque,
-		Data: map[string][]byte{},
+	return &corev1.Secret{ObjectMeta: ownedBy(owner, name), Type: corev1.SecretTypeOpaque, Data: map[string][]byte{}}
+}
+
+// ownedBy names an object that the member removes with the remote Pod.
+func ownedBy(owner *corev1.Pod, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace:       owner.Namespace,
+		Name:            name,
+		Labels:          map[string]string{providers.TagInstall: owner.Labels[providers.TagInstall]},
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: owner.Name, UID: owner.UID}},
 	}
 }
 

@@ -36,7 +36,7 @@ func (m *member) Status(ctx context.Context, ref providers.Ref) (providers.Statu
 
 func statusOf(pod *corev1.Pod) providers.Status {
 	status := providers.Status{
-		Started:        metav1.HasAnnotation(pod.ObjectMeta, annotationStarted) || begun(pod),
+		Started:        started(pod),
 		Phase:          cmp.Or(pod.Status.Phase, corev1.PodPending),
 		InitContainers: containerStatuses(pod, pod.Status.InitContainerStatuses),
 		Containers:     containerStatuses(pod, pod.Status.ContainerStatuses),
@@ -74,6 +74,12 @@ func statusOf(pod *corev1.Pod) providers.Status {
 	return status
 }
 
+// started takes a container for proof, unless Start may have given only some containers their variables.
+func started(pod *corev1.Pod) bool {
+	halfway := addressed(pod) && startable(pod)
+	return metav1.HasAnnotation(pod.ObjectMeta, annotationStarted) || begun(pod) && !halfway
+}
+
 // finishedBeforeDeletion tells a Pod that ended by itself from one that obeyed a deletion's SIGTERM.
 // A kubelet calls both Succeeded if they exit 0. In doubt the answer is no.
 func finishedBeforeDeletion(pod *corev1.Pod) bool {
@@ -107,6 +113,9 @@ func containerStatuses(pod *corev1.Pod, remote []corev1.ContainerStatus) []corev
 		})
 		if len(status.VolumeMounts) == 0 {
 			status.VolumeMounts = nil
+		}
+		if awaitsVariables(pod, status) {
+			status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 		}
 		if finished(pod) && betweenRestarts(status) {
 			// The restart that it is waiting for will not come, so its last exit is its result.

@@ -175,7 +175,12 @@ func (r *Rig) Unthrottled(call func() error) (err error) {
 // Hold launches an instance for a Pod and waits until it is held.
 func (r *Rig) Hold(pod *corev1.Pod) *Workload {
 	r.T.Helper()
-	req := r.Request(pod)
+	return r.HoldRequest(r.Request(pod))
+}
+
+// HoldRequest is Hold for a request of the caller's own.
+func (r *Rig) HoldRequest(req providers.LaunchRequest) *Workload {
+	r.T.Helper()
 	inst, err := r.Launch(req)
 	r.Expect(err).NotTo(gomega.HaveOccurred())
 	r.Eventually(func() (providers.Instance, error) { return r.Provider.Find(r.T.Context(), inst.Ref) }).

@@ -53,6 +53,9 @@ func (s Suite) Run(t *testing.T) {
 	for _, refusal := range s.Refusals {
 		cases = append(cases, testCase{"a refusal is typed and leaves nothing: " + refusal.Name, refusal.check})
 	}
+	if slices.Contains(s.Driver.Capabilities().Features, providers.FeatureGang) {
+		cases = append(cases, gangCases...)
+	}
 	if s.RunsContainers {
 		cases = slices.Concat(cases, containerCases, streamCases, s.optionalCases(t))
 	}

@@ -25,6 +25,16 @@ func (w *Workload) Start(in providers.Inputs) {
 	w.rig.Expect(w.rig.Unthrottled(func() error { return w.rig.Provider.Start(w.rig.T.Context(), w.Ref, w.Request.Pod, in) })).To(gomega.Succeed())
 }
 
+// Address waits for the Pod's address. The provider must be an Addresser.
+func (w *Workload) Address(in providers.Inputs) (address string) {
+	w.rig.T.Helper()
+	w.rig.Expect(w.rig.Unthrottled(func() (err error) {
+		address, err = w.rig.Provider.(providers.Addresser).Address(w.rig.T.Context(), w.Ref, w.Request.Pod, in)
+		return err
+	})).To(gomega.Succeed())
+	return address
+}
+
 // Stop stops the Pod.
 func (w *Workload) Stop(grace time.Duration) {
 	w.rig.T.Helper()

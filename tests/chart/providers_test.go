@@ -77,6 +77,15 @@ func TestProviderSecretsHoldOnlyWhatWasSet(t *testing.T) {
 				"nebula-kubernetes-cluster-west": {"enabled": "true", "existingSecret": "mine"},
 			},
 		},
+		"a cluster's prices and network": {
+			flags{
+				values: "providers: {kubernetes: {clusters: {east: {existingSecret: mine, prices: {cpuCore: 0, gpus: {t4: 0.00005, L4: null}}}}}}",
+				set:    []string{"providers.kubernetes.clusters.east.prices.gpus.H100=2.50,providers.kubernetes.clusters.east.network=7"},
+			},
+			secrets{"nebula-kubernetes-settings": on, "nebula-kubernetes-cluster-east": {
+				"enabled": "true", "existingSecret": "mine", "network": "7", "prices": `{"cpuCore":"0","gpus":{"H100":"2.50","T4":"0.00005"}}`,
+			}},
+		},
 		"one cluster retired": {set("providers.kubernetes.clusters.east.enabled=false"), secrets{"nebula-kubernetes-cluster-east": off}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -19,6 +19,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	file := func(key, content string, assignments ...string) flags {
 		return flags{setFile: map[string]string{key: content}, set: assignments}
 	}
+	member := func(assignment string) flags { return set(east+".existingSecret=mine", east+"."+assignment) }
 	for name, tc := range map[string]struct {
 		flags flags
 		want  string
@@ -74,6 +75,13 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"a cluster with no source":  {set(east + ".enabled=true"), east + ".kubeconfig is empty"},
 		"a cluster in upper case":   {set("providers.kubernetes.clusters.East.existingSecret=a"), "'East'"},
 		"a cluster name too long":   {set("providers.kubernetes.clusters." + strings.Repeat("a", 64) + ".existingSecret=a"), "invalid propertyName"},
+
+		"a member's price in words":  {member("prices.cpuCore=free"), east + ".prices.cpuCore must be US dollars"},
+		"a member's price below 0":   {member("prices.gpus.T4=-1"), east + ".prices.gpus.T4 must be US dollars"},
+		"a member's price too high":  {member("prices.memoryGiB=1001"), east + ".prices.memoryGiB must be US dollars"},
+		"a member's GPU twice":       {member("prices.gpus.T4=1," + east + ".prices.gpus.t4=2"), east + ".prices.gpus.t4 is given twice"},
+		"a typo in a member's price": {member("prices.gpu.T4=1"), "'gpu' not allowed"},
+		"a network with a space":     {member("network=a b"), "/clusters/east/network"},
 
 		"a tag in the repository":     {set("image.repository=localhost:5000/nebula:v1"), "/image/repository"},
 		"a tag that YAML would round": {flags{values: "image: {tag: 1.10}"}, "/image/tag"},

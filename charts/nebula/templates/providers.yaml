@@ -26,6 +26,8 @@
 {{- fail (printf "%s.kubeconfig is empty: give it with --set-file, or set %s.existingSecret" $path $path) -}}
 {{- end -}}
 {{- $data := dict "enabled" $enabled "kubeconfig" (and $kubeconfig (printf "%s\n" $kubeconfig)) "existingSecret" $existing -}}
+{{- $_ := set $data "network" (include "nebula.string" $cluster.network) -}}
+{{- $_ := set $data "prices" (include "nebula.memberPrices" (dict "path" (printf "%s.prices" $path) "prices" ($cluster.prices | default dict))) -}}
 {{- include "nebula.providerSecret" (dict "root" $ "provider" "kubernetes" "region" $name "name" (printf "nebula-kubernetes-cluster-%s" $name) "data" $data) -}}
 {{- end -}}
 {{- end -}}
