@@ -47,7 +47,7 @@ func (Driver) Capabilities() providers.Capabilities {
 			providers.FeatureLifecycleHooks, providers.FeatureGRPCProbes, providers.FeatureStdin,
 			providers.FeatureSecurityContext, providers.FeaturePrivileged, providers.FeatureHostAccess,
 			providers.FeatureSharedProcessNamespace, providers.FeatureCustomDNS, providers.FeatureMemoryVolumes,
-			providers.FeatureRelaxedEnvNames,
+			providers.FeatureRelaxedEnvNames, providers.FeatureGang,
 		},
 		VisibilityDelay: visibilityDelay,
 	}
@@ -104,6 +104,7 @@ type provider struct {
 var (
 	_ providers.FileUpdater   = (*provider)(nil)
 	_ providers.Attacher      = (*provider)(nil)
+	_ providers.Addresser     = (*provider)(nil)
 	_ providers.Meter         = (*provider)(nil)
 	_ providers.Cleaner       = (*provider)(nil)
 	_ providers.PartialLister = (*provider)(nil)

@@ -17,7 +17,7 @@ func fleetFailing(codes ...string) error {
 	for _, code := range codes {
 		failures = append(failures, types.CreateFleetError{ErrorCode: &code})
 	}
-	return new(region).fleetError(failures)
+	return new(region).fleetError(failures, "")
 }
 
 func TestACodeMeansTheSameFromACallAndFromAFleet(t *testing.T) {

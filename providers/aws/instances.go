@@ -24,6 +24,9 @@ type instance struct {
 	instanceType string
 	// address is where the agent listens, once EC2 has assigned it.
 	address string
+	// privateAddress is where its gang reaches it.
+	privateAddress string
+	groups         []string
 	// reclaimed means that EC2 took a Spot instance back.
 	reclaimed    bool
 	bootstrapped bool
@@ -42,12 +45,16 @@ func (r *region) instanceOf(in *types.Instance) instance {
 	i := instance{instanceType: string(in.InstanceType), address: sdk.ToString(in.PublicIpAddress), bootstrapped: tags[tagBootstrapped] != ""}
 	i.Key, _ = providers.KeyFromTags(tags)
 	i.Region, i.ID, i.State = r.name, sdk.ToString(in.InstanceId), providers.Held
+	i.privateAddress = sdk.ToString(in.PrivateIpAddress)
+	for _, group := range in.SecurityGroups {
+		i.groups = append(i.groups, sdk.ToString(group.GroupId))
+	}
 	if in.State != nil {
 		i.ec2State = in.State.Name
 	}
 	// One that runs without a public address was launched under other settings.
 	if r.settings.PrivateAddress || i.address == "" && i.ec2State == types.InstanceStateNameRunning {
-		i.address = sdk.ToString(in.PrivateIpAddress)
+		i.address = i.privateAddress
 	}
 	switch i.ec2State {
 	case types.InstanceStateNamePending, types.InstanceStateNameRunning:

@@ -62,11 +62,11 @@ func (p *provider) Launch(ctx context.Context, req providers.LaunchRequest) (pro
 			return earlier, nil
 		}
 		return providers.Instance{}, translate(err)
-	case r.vanished(code):
+	case err != nil && r.vanished(code, err.Error(), req.Gang):
 		r.shared.forget()
 		return providers.Instance{}, notYet("the launch template or its security group")
 	case err != nil:
-		return providers.Instance{}, withQuotaName(translate(err), req.Offer)
+		return providers.Instance{}, withGangLimit(withQuotaName(translate(err), req.Offer), req.Gang)
 	}
 	for _, launched := range out.Instances {
 		if len(launched.InstanceIds) > 0 {
@@ -75,7 +75,7 @@ func (p *provider) Launch(ctx context.Context, req providers.LaunchRequest) (pro
 			return providers.Instance{Ref: ref, State: providers.Held}, nil
 		}
 	}
-	return providers.Instance{}, withQuotaName(r.fleetError(out.Errors), req.Offer)
+	return providers.Instance{}, withGangLimit(withQuotaName(r.fleetError(out.Errors, req.Gang), req.Offer), req.Gang)
 }
 
 func (r *region) awaitTurn(ctx context.Context) error {
@@ -123,7 +123,7 @@ func (r *region) fleetFor(ctx context.Context, req providers.LaunchRequest) (*ec
 	if len(overrides) == 0 {
 		return nil, fmt.Errorf("%w: %s is sold in %s, where there is no subnet to use", providers.ErrNoCapacity, s.name, strings.Join(s.zones, ", "))
 	}
-	template, err := r.template(ctx, req.Needs, net.vpc)
+	template, err := r.template(ctx, req.Needs, net.vpc, req.Gang)
 	if err != nil {
 		return nil, err
 	}
@@ -163,18 +163,19 @@ func nameTag(req providers.LaunchRequest) string {
 }
 
 // vanished reports whether a code denies something that we made: it is too new, or someone removed it.
-func (r *region) vanished(code string) bool {
+func (r *region) vanished(code, message, gang string) bool {
 	switch code {
 	case "InvalidLaunchTemplateName.NotFoundException", "InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound":
 		return true
 	case "InvalidGroup.NotFound", "InvalidSecurityGroupID.NotFound":
-		return len(r.settings.SecurityGroups) == 0
+		theirs := r.settings.SecurityGroups
+		return len(theirs) == 0 || gang != "" && !slices.ContainsFunc(theirs, func(id string) bool { return strings.Contains(message, id) })
 	}
 	return false
 }
 
 // fleetError explains a fleet that was accepted and launched nothing. It has an error for each zone.
-func (r *region) fleetError(failures []types.CreateFleetError) error {
+func (r *region) fleetError(failures []types.CreateFleetError, gang string) error {
 	if len(failures) == 0 {
 		return errors.New("the fleet reported neither an instance nor an error")
 	}
@@ -184,7 +185,7 @@ func (r *region) fleetError(failures []types.CreateFleetError) error {
 		return cmp.Compare(slices.Index(order, kindOf(sdk.ToString(a.ErrorCode))), slices.Index(order, kindOf(sdk.ToString(b.ErrorCode))))
 	})
 	failure := cloudError{operation: "CreateFleet", code: sdk.ToString(worst.ErrorCode), message: sdk.ToString(worst.ErrorMessage)}
-	if r.vanished(failure.code) {
+	if r.vanished(failure.code, failure.message, gang) {
 		r.shared.forget()
 	} else if !errors.Is(kindOf(failure.code), providers.ErrThrottled) {
 		return failure.typed()

@@ -41,6 +41,7 @@ type machineView struct {
 	// state is empty until EC2 has shown the instance.
 	state                 providers.State
 	instanceType, address string
+	privateAddress        string
 	// reached is set by the first session, and reclaimed by the first sign of a Spot interruption.
 	reached, reclaimed bool
 	bootstrapped       bool
@@ -94,6 +95,7 @@ func (m *machine) observe(i instance) {
 		}
 		v.state, v.reclaimed, v.bootstrapped = i.State, v.reclaimed || i.reclaimed, v.bootstrapped || i.bootstrapped
 		v.instanceType, v.address = cmp.Or(i.instanceType, v.instanceType), cmp.Or(i.address, v.address)
+		v.privateAddress = cmp.Or(i.privateAddress, v.privateAddress)
 		if i.State == providers.Gone {
 			v.ended = time.Now()
 		}

@@ -64,3 +64,9 @@ func (m *memo[Key, Value]) forget() {
 	defer m.mu.Unlock()
 	clear(m.entries)
 }
+
+func (m *memo[Key, Value]) drop(key Key) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.entries, key)
+}

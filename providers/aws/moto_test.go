@@ -66,6 +66,17 @@ func TestTheCallsWorkAgainstMoto(t *testing.T) {
 			r.Expect(r.Provider.Find(ctx, launched.Ref)).To(HaveField("State", providers.Gone))
 		}
 		r.Expect(client.DescribeLaunchTemplates(ctx, nil)).To(HaveField("LaunchTemplates", HaveLen(1)))
+
+		// With groups of the administrator's own, a gang's group takes every call that there is.
+		home := r.Provider.(*provider).regions[east]
+		home.settings.SecurityGroups = []string{"sg-0"}
+		net, err := home.describeNetwork(ctx)
+		r.Expect(err).NotTo(HaveOccurred())
+		id, err := home.ensureGangGroup(ctx, net.vpc, "gang")
+		r.Expect(err).NotTo(HaveOccurred())
+		members := ConsistOf(And(HaveField("IpRanges", BeEmpty()), HaveField("UserIdGroupPairs", ConsistOf(HaveField("GroupId", &id)))))
+		r.Expect(home.describeGroups(ctx, filter("group-id", id))).
+			To(ConsistOf(And(HaveField("IpPermissions", members), HaveField("IpPermissionsEgress", members))))
 	})
 	g.Expect(client.DescribeLaunchTemplates(ctx, nil)).To(HaveField("LaunchTemplates", BeEmpty()))
 	g.Expect(client.DescribeSecurityGroups(ctx, nil)).To(HaveField("SecurityGroups", HaveEach(HaveField("GroupName", HaveValue(Equal("default"))))))

@@ -60,38 +60,31 @@ func (r *region) describeNetwork(ctx context.Context) (network, error) {
 	return n, nil
 }
 
-// securityGroups returns the administrator's groups, or else one of ours that opens only the agent's port.
-func (r *region) securityGroups(ctx context.Context, vpc string) ([]string, error) {
-	if len(r.settings.SecurityGroups) > 0 {
-		return r.settings.SecurityGroups, nil
+// securityGroups returns the administrator's groups, or else one of ours that opens only the agent's
+// port. A gang's own comes on top.
+func (r *region) securityGroups(ctx context.Context, vpc, gang string) ([]string, error) {
+	groups := r.settings.SecurityGroups
+	if len(groups) == 0 {
+		id, err := r.shared.groups.get(ctx, vpc, func(ctx context.Context) (string, error) { return r.ensureGroup(ctx, vpc) })
+		if err != nil {
+			return nil, err
+		}
+		groups = []string{id}
 	}
-	id, err := r.shared.groups.get(ctx, vpc, func(ctx context.Context) (string, error) { return r.ensureGroup(ctx, vpc) })
-	return []string{id}, err
+	if gang == "" {
+		return groups, nil
+	}
+	id, err := r.gangGroup(ctx, vpc, gang)
+	return append(slices.Clone(groups), id), err
 }
 
 // ensureGroup names the group after its rules, so that no group ever needs a rule taken away.
 func (r *region) ensureGroup(ctx context.Context, vpc string) (string, error) {
 	cidrs := r.account.settings.allowedCIDRs
 	name := r.nameFor(fmt.Append(nil, vm.Port, cidrs))
-	created, err := r.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
-		GroupName: &name, VpcId: &vpc, Description: new("Lets the Nebula manager reach its agents"),
-		TagSpecifications: tagged(r.sharedTags(), types.ResourceTypeSecurityGroup),
-	})
-	if err := except(err, "InvalidGroup.Duplicate"); err != nil {
+	id, err := r.createGroup(ctx, vpc, name, "Lets the Nebula manager reach its agents", r.sharedTags(""))
+	if err != nil {
 		return "", err
-	}
-	var id string
-	if created != nil {
-		id = sdk.ToString(created.GroupId)
-	} else {
-		groups, err := r.describeGroups(ctx, filter("group-name", name), filter("vpc-id", vpc))
-		if err != nil {
-			return "", err
-		}
-		if len(groups) == 0 {
-			return "", notYet("security group " + name)
-		}
-		id = groups[0]
 	}
 
 	// Whoever made the group may have been stopped before this.
@@ -106,13 +99,36 @@ func (r *region) ensureGroup(ctx context.Context, vpc string) (string, error) {
 	return id, except(err, "InvalidPermission.Duplicate")
 }
 
-// describeGroups returns the IDs of this install's security groups.
-func (r *region) describeGroups(ctx context.Context, filters ...types.Filter) (ids []string, err error) {
-	pages := ec2.NewDescribeSecurityGroupsPaginator(r.ec2, &ec2.DescribeSecurityGroupsInput{Filters: append(filters, r.ours())})
-	err = eachPage(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) {
-		for _, group := range page.SecurityGroups {
-			ids = append(ids, sdk.ToString(group.GroupId))
-		}
+// createGroup returns the ID of the group with a name, whether or not it is new.
+func (r *region) createGroup(ctx context.Context, vpc, name, description string, tags map[string]string) (string, error) {
+	created, err := r.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+		GroupName: &name, VpcId: &vpc, Description: &description, TagSpecifications: tagged(tags, types.ResourceTypeSecurityGroup),
 	})
-	return ids, err
+	if err == nil {
+		return sdk.ToString(created.GroupId), nil
+	}
+	if err := except(err, "InvalidGroup.Duplicate"); err != nil {
+		return "", err
+	}
+	groups, err := r.describeGroups(ctx, filter("group-name", name), filter("vpc-id", vpc))
+	if err != nil {
+		return "", err
+	}
+	if len(groups) == 0 {
+		return "", notYet("security group " + name)
+	}
+	return sdk.ToString(groups[0].GroupId), nil
+}
+
+// deleteGroup reports whether the group had to stay because something is in it.
+func (r *region) deleteGroup(ctx context.Context, id *string) (held bool, err error) {
+	_, err = r.ec2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: id})
+	return codeOf(err) == "DependencyViolation", except(err, "DependencyViolation", "InvalidGroup.NotFound")
+}
+
+// describeGroups returns this install's security groups.
+func (r *region) describeGroups(ctx context.Context, filters ...types.Filter) (groups []types.SecurityGroup, err error) {
+	pages := ec2.NewDescribeSecurityGroupsPaginator(r.ec2, &ec2.DescribeSecurityGroupsInput{Filters: append(filters, r.ours())})
+	err = eachPage(ctx, pages, func(page *ec2.DescribeSecurityGroupsOutput) { groups = append(groups, page.SecurityGroups...) })
+	return groups, err
 }

@@ -62,8 +62,11 @@ func (r *region) offers(needs providers.Needs, tier v1alpha1.CapacityType, listi
 		if l.gpus != fewest || !l.fits(needs) || tier == v1alpha1.CapacitySpot && time.Now().Before(r.market.interrupted[l.name]) {
 			continue
 		}
-		offer := providers.Offer{Region: r.name, Group: r.group(), CapacityType: tier, InstanceType: l.name, Price: l.price}
-		if l.gpus > needs.GPUs {
+		offer := providers.Offer{Region: r.name, Group: r.group(), CapacityType: tier, InstanceType: l.name, Price: l.price, SpareGPUs: l.gpus - needs.GPUs}
+		if offer.Price != providers.PriceUnknown {
+			offer.Price += r.extras(needs)
+		}
+		if offer.SpareGPUs > 0 {
 			offer.Note = fmt.Sprintf("%s has no instance with %s that fits the Pod, so it pays for the %d GPUs of a %s", r.name, needs.GPUString(), l.gpus, l.name)
 		}
 		if offers = append(offers, offer); len(offers) == alternatives {

@@ -35,17 +35,18 @@ func TestOffersAreTheCheapestTypesThatFit(t *testing.T) {
 	} {
 		offers := offersIn(r.Provider, east, onDemand, tc.needs)
 		r.Expect(typesOf(offers)).To(Equal(tc.want), name)
-		r.Expect(offers).NotTo(ContainElement(HaveField("Note", Not(BeEmpty()))), name)
+		r.Expect(offers).NotTo(ContainElement(Or(HaveField("Note", Not(BeEmpty())), HaveField("SpareGPUs", Not(BeZero())))), name)
 	}
 	r.Expect(offersIn(r.Provider, east, spot, needs("T4", 2, "1", "1Gi"))).To(ConsistOf(And(
-		HaveField("InstanceType", "g4dn.12xlarge"), HaveField("Note", ContainSubstring("T4:2 that fits the Pod, so it pays for the 4 GPUs")))))
+		HaveField("InstanceType", "g4dn.12xlarge"), HaveField("SpareGPUs", BeEquivalentTo(2)),
+		HaveField("Note", ContainSubstring("T4:2 that fits the Pod, so it pays for the 4 GPUs")))))
 }
 
 func TestPricesComeFromTheAPIsOrElseAreBuiltIn(t *testing.T) {
 	const tokyo = "ap-northeast-1"
 	r := newRig(t, standin.Faults{}, SettingRegions, tokyo)
 	price := func(tier v1alpha1.CapacityType, needs providers.Needs) providers.Price {
-		return request(r.Rig, tokyo, tier, needs).Offer.Price
+		return request(r.Rig, tokyo, tier, needs).Offer.Price - r.region(tokyo).extras(needs)
 	}
 	r.Eventually(price).WithArguments(onDemand, oneT4).Should(Equal(dollars(0.526 * 1.35)))
 	r.Eventually(price).WithArguments(spot, oneT4).Should(Equal(dollars(0.319545)), "that of the dearest zone")
@@ -54,6 +55,14 @@ func TestPricesComeFromTheAPIsOrElseAreBuiltIn(t *testing.T) {
 	r.Open()
 	r.Expect(price(onDemand, oneT4)).To(Equal(dollars(0.526)))
 	r.Expect(price(onDemand, cpuOnly)).To(Equal(dollars(0.085)))
+}
+
+func TestAPriceIncludesTheDiskAndAnyPublicAddress(t *testing.T) {
+	r := newRig(t, standin.Faults{NoPricing: true}, SettingPerRegion, west+": {privateAddress: true}")
+	large := oneT4
+	large.Disk = resource.MustParse("570Gi") // which makes 730 GiB, or a month's price of one for each hour
+	r.Expect(request(r.Rig, east, onDemand, large).Offer.Price).To(Equal(dollars(0.526 + 0.08 + 0.005)))
+	r.Expect(request(r.Rig, west, onDemand, large).Offer.Price).To(Equal(dollars(0.526 + 0.08)))
 }
 
 func TestOnlyEnabledRegionsAreOfferedEachWithItsGroup(t *testing.T) {

@@ -34,6 +34,21 @@ var (
 	}
 )
 
+// What comes with an instance, at the rates of us-east-1 in October 2026, in US dollars an hour.
+const (
+	gp3GiBPrice        = 0.08 / 730
+	publicAddressPrice = 0.005
+)
+
+// extras returns the price of an instance's disk and public address.
+func (r *region) extras(needs providers.Needs) providers.Price {
+	price := dollars(gp3GiBPrice * float64(diskGiB(needs)))
+	if !r.settings.PrivateAddress {
+		price += dollars(publicAddressPrice)
+	}
+	return price
+}
+
 func builtInPrice(s *shape) providers.Price {
 	family, _, _ := strings.Cut(s.name, ".")
 	if price, ok := gpuPrices[s.name]; ok {

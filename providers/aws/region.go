@@ -37,6 +37,7 @@ type region struct {
 	openMarket func()
 	market     market
 	shared     shared
+	gangs      gangs
 	inventory  inventory
 
 	fleetPace, instancePace *rate.Limiter
@@ -50,7 +51,7 @@ func newRegion(p *provider, name string) *region {
 	r := &region{
 		account: p, name: name, settings: p.settings.in(name),
 		ec2: ec2.NewFromConfig(config), ssm: ssm.NewFromConfig(config), log: p.log.WithValues("region", name),
-		market: newMarket(), shared: newShared(), inventory: newInventory(),
+		market: newMarket(), shared: newShared(), gangs: gangs{used: map[string]time.Time{}}, inventory: newInventory(),
 		// Each pace leaves some of EC2's bucket to the account's other users.
 		fleetPace: rate.NewLimiter(4, 40), instancePace: rate.NewLimiter(1.8, 900),
 	}
@@ -73,6 +74,7 @@ func (p *provider) region(name string) (*region, error) {
 		p.regions[name] = r
 		go r.watch(p.life)
 		go r.keepTidy(p.life)
+		go r.keepSweepingGangs(p.life)
 	}
 	return p.regions[name], nil
 }
@@ -185,7 +187,7 @@ func (p *provider) inEachRegion(ctx context.Context, timeout time.Duration, work
 	// A region that the account forbids, while others answer, holds nothing of ours unless we know better.
 	if slices.Contains(errs, nil) {
 		for i, r := range regions {
-			if errors.Is(errs[i], providers.ErrCredentials) && !r.inventory.occupied() && !r.shared.launchedHere() {
+			if errors.Is(errs[i], providers.ErrCredentials) && !r.inventory.occupied() && !r.shared.launchedHere() && !r.gangs.known() {
 				errs[i] = nil
 			}
 		}

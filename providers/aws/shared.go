@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -16,8 +17,9 @@ const sharedIdle = 10 * time.Minute
 
 // shared is what a region's launches have in common.
 type shared struct {
-	network   memo[struct{}, network]
-	images    memo[bool, image]
+	network memo[struct{}, network]
+	images  memo[bool, image]
+	// groups are by VPC, or by gang.
 	groups    memo[string, string]
 	templates memo[string, string]
 
@@ -74,8 +76,9 @@ func (p *provider) CleanUp(ctx context.Context) error {
 		defer r.shared.inUse.Unlock()
 		for {
 			// A group is held for a moment after its last instance has ended.
+			gangHeld, gangErr := r.sweepGangs(ctx, time.Now(), 0)
 			held, err := r.tidy(ctx, 0)
-			if err != nil || !held {
+			if err := cmp.Or(gangErr, err); err != nil || !held && !gangHeld {
 				return err
 			}
 			if live, err := r.list(ctx); err != nil || len(live) > 0 {
@@ -104,7 +107,7 @@ func (r *region) keepTidy(ctx context.Context) {
 }
 
 // tidy removes the templates that no launch has wanted for some time, and with the last of them the
-// groups. It reports whether a group had to stay because something is in it.
+// groups. It reports whether a group had to stay because something is in it. Those of gangs are left to sweepGangs.
 func (r *region) tidy(ctx context.Context, patience time.Duration) (held bool, err error) {
 	templates, err := r.describeTemplates(ctx)
 	if err != nil {
@@ -112,6 +115,9 @@ func (r *region) tidy(ctx context.Context, patience time.Duration) (held bool, e
 	}
 	wanted := false
 	for _, template := range templates {
+		if gangOf(template.Tags) != "" {
+			continue
+		}
 		if !r.shared.idle(sdk.ToString(template.LaunchTemplateName), patience) {
 			wanted = true
 			continue
@@ -127,10 +133,11 @@ func (r *region) tidy(ctx context.Context, patience time.Duration) (held bool, e
 	}
 	r.shared.groups.forget()
 	groups, err := r.describeGroups(ctx)
-	for _, id := range groups {
-		_, deleteErr := r.ec2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &id})
-		held = held || codeOf(deleteErr) == "DependencyViolation"
-		err = errors.Join(err, except(deleteErr, "DependencyViolation", "InvalidGroup.NotFound"))
+	for _, group := range groups {
+		if gangOf(group.Tags) == "" {
+			inUse, deleteErr := r.deleteGroup(ctx, group.GroupId)
+			held, err = held || inUse, errors.Join(err, deleteErr)
+		}
 	}
 	return held, err
 }

@@ -62,14 +62,15 @@ func (r *region) describeImage(ctx context.Context, gpu bool) (image, error) {
 }
 
 // template returns the name of a launch template for some needs. It is named after its content and
-// never changed, and holds nothing of one Pod's, so that launches share it.
-func (r *region) template(ctx context.Context, needs providers.Needs, vpc string) (string, error) {
+// never changed, and holds nothing of one Pod's, so that launches share it. A gang has its own, because a
+// fleet takes security groups from nowhere else.
+func (r *region) template(ctx context.Context, needs providers.Needs, vpc, gang string) (string, error) {
 	gpu := needs.Accelerator != ""
 	ami, err := r.shared.images.get(ctx, gpu, func(ctx context.Context) (image, error) { return r.describeImage(ctx, gpu) })
 	if err != nil {
 		return "", err
 	}
-	groups, err := r.securityGroups(ctx, vpc)
+	groups, err := r.securityGroups(ctx, vpc, gang)
 	if err != nil {
 		return "", err
 	}
@@ -102,10 +103,12 @@ func (r *region) template(ctx context.Context, needs providers.Needs, vpc string
 		return "", err
 	}
 	name := r.nameFor(content)
-	r.shared.use(name)
+	if gang == "" {
+		r.shared.use(name)
+	}
 	return r.shared.templates.get(ctx, name, func(ctx context.Context) (string, error) {
 		_, err := r.ec2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
-			LaunchTemplateName: &name, LaunchTemplateData: data, TagSpecifications: tagged(r.sharedTags(), types.ResourceTypeLaunchTemplate),
+			LaunchTemplateName: &name, LaunchTemplateData: data, TagSpecifications: tagged(r.sharedTags(gang), types.ResourceTypeLaunchTemplate),
 		})
 		return name, except(err, "InvalidLaunchTemplateName.AlreadyExistsException")
 	})
@@ -116,10 +119,13 @@ func (r *region) nameFor(content []byte) string {
 	return fmt.Sprintf("nebula-%s-%x", r.account.install, sum[:8])
 }
 
-// sharedTags are those of what instances share.
-func (r *region) sharedTags() map[string]string {
+// sharedTags are those of what instances share: all of them, or those of one gang.
+func (r *region) sharedTags(gang string) map[string]string {
 	tags := maps.Clone(r.settings.Tags)
 	tags[providers.TagInstall] = r.account.install
+	if gang != "" {
+		tags[tagGang] = gang
+	}
 	return tags
 }
 
@@ -136,7 +142,7 @@ func tagged(tags map[string]string, resources ...types.ResourceType) []types.Tag
 	return specifications
 }
 
-// notYet asks for a launch to be repeated when EC2 has caught up with something that was just made.
+// notYet asks for a call to be repeated when EC2 has caught up with something that was just made.
 func notYet(what string) error {
 	return providers.RetryAfter(fmt.Errorf("%w: EC2 does not show %s yet", providers.ErrThrottled, what), time.Second)
 }

@@ -1,7 +1,9 @@
 package providertest
 
 import (
+	"net"
 	"net/netip"
+	"strconv"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -47,4 +49,18 @@ var gangCases = []testCase{
 		_, err := r.Provider.(providers.Addresser).Address(r.T.Context(), providers.Ref{Key: r.Key(), Region: first.Ref.Region}, first.Request.Pod, providers.Inputs{})
 		r.Expect(err).To(MatchError(providers.ErrNotFound))
 	}},
+}
+
+func gangMembersTalk(r *Rig) {
+	const serve = `mkdir /tmp/www && echo "$RANK" >/tmp/www/rank && httpd -p 29500 -h /tmp/www && ` + Serve
+	gang := r.HoldGang(r.Pod(serve), r.Pod(serve))
+	peers := []string{gang[0].Address(providers.Inputs{}), gang[1].Address(providers.Inputs{})}
+	for rank, w := range gang {
+		w.Start(providers.Inputs{Peers: peers, Env: map[string][]providers.EnvVar{Container: {{Name: "RANK", Value: strconv.Itoa(rank)}}}})
+	}
+	for rank, w := range gang {
+		w.Await(Ready)
+		r.Eventually(w.Shell).WithArguments("wget -qO- http://" + net.JoinHostPort(peers[1-rank], "29500") + "/rank").
+			Should(Equal(strconv.Itoa(1-rank) + "\n"))
+	}
 }

@@ -80,6 +80,9 @@ func (s Suite) optionalCases(t *testing.T) []testCase {
 	if slices.Contains(features, providers.FeatureInitContainers) {
 		cases = append(cases, testCase{"an init container runs first, with its own variables", initContainerRunsFirst})
 	}
+	if slices.Contains(features, providers.FeatureGang) {
+		cases = append(cases, testCase{"a gang's members reach each other at their addresses", gangMembersTalk})
+	}
 	return cases
 }
 

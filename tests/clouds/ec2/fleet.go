@@ -107,6 +107,9 @@ func (s *Server) place(r *request, p *pool) *Error {
 	if p.Groups == nil {
 		p.Groups = []string{DefaultGroup(p.VPC)}
 	}
+	if len(p.Groups) > 5 {
+		return refuse("SecurityGroupsPerInstanceLimitExceeded", "An instance has at most 5 security groups.")
+	}
 	groups, failure := named(s.groupsOf(r), p.Groups, (*Group).id, "InvalidGroup.NotFound")
 	if slices.ContainsFunc(groups, func(g *Group) bool { return g.VPC != p.VPC }) {
 		return refuse("InvalidParameter", "A security group and the subnet %s belong to different networks.", p.Subnet)

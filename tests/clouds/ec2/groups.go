@@ -35,6 +35,7 @@ func (s *Server) createGroup(r *request) (document, *Error) {
 	g := &Group{
 		Scope: r.Scope, ID: s.newID("sg"), Name: r.get("GroupName"), Description: r.get("GroupDescription"),
 		VPC: cmp.Or(r.get("VpcId"), Subnets(r.Scope)[0].VPC), Tags: tags["security-group"], Created: r.now,
+		Egress: []Rule{{Protocol: "-1", Source: "0.0.0.0/0"}},
 	}
 	_, missing := named(s.vpcs(r), []string{g.VPC}, Subnet.vpc, "InvalidVpcID.NotFound")
 	switch {
@@ -44,6 +45,8 @@ func (s *Server) createGroup(r *request) (document, *Error) {
 		return "", refuse("InvalidParameterValue", "A group's name and description must match %s.", groupText)
 	case slices.ContainsFunc(s.groupsOf(r), func(o *Group) bool { return o.VPC == g.VPC && strings.EqualFold(o.Name, g.Name) }):
 		return "", refuse("InvalidGroup.Duplicate", "The security group '%s' already exists for VPC '%s'", g.Name, g.VPC)
+	case len(s.groupsOf(r)) >= 2500:
+		return "", refuse("SecurityGroupLimitExceeded", "A region has at most 2,500 security groups.")
 	}
 	s.groups = append(s.groups, g)
 	return text("return", true) + text("groupId", g.ID) + g.Tags.document(), nil
@@ -88,36 +91,49 @@ func (p params) rules() (rules []Rule, _ *Error) {
 	return rules, nil
 }
 
-func (s *Server) authorizeIngress(r *request) (document, *Error) {
+// side returns the rules that an action is about.
+func (g *Group) side(r *request) *[]Rule {
+	if strings.HasSuffix(r.action, "Egress") {
+		return &g.Egress
+	}
+	return &g.Ingress
+}
+
+func among(rules []Rule) func(Rule) bool {
+	return func(rule Rule) bool { return slices.Contains(rules, rule) }
+}
+
+func (s *Server) authorize(r *request) (document, *Error) {
 	g, missing := s.group(r)
 	rules, invalid := r.rules()
 	_, untagged := s.creationTags(r, "security-group-rule")
-	switch failure := cmp.Or(missing, invalid, untagged); {
-	case failure != nil:
+	if failure := cmp.Or(missing, invalid, untagged); failure != nil {
 		return "", failure
-	case slices.ContainsFunc(rules, g.has):
-		return "", refuse("InvalidPermission.Duplicate", "The rule already exists.")
-	case len(g.Ingress)+len(rules) > 60:
-		return "", refuse("RulesPerSecurityGroupLimitExceeded", "A group has at most 60 inbound rules.")
 	}
-	g.Ingress = slices.Concat(g.Ingress, rules)
+	side := g.side(r)
+	switch {
+	case slices.ContainsFunc(rules, among(*side)):
+		return "", refuse("InvalidPermission.Duplicate", "The rule already exists.")
+	case len(*side)+len(rules) > 60:
+		return "", refuse("RulesPerSecurityGroupLimitExceeded", "A group has at most 60 rules each way.")
+	}
+	*side = slices.Concat(*side, rules)
 	return text("return", true), nil
 }
 
-func (s *Server) revokeIngress(r *request) (document, *Error) {
+func (s *Server) revoke(r *request) (document, *Error) {
 	g, missing := s.group(r)
 	rules, invalid := r.rules()
-	switch failure := cmp.Or(missing, invalid); {
-	case failure != nil:
+	if failure := cmp.Or(missing, invalid); failure != nil {
 		return "", failure
-	case len(where(rules, g.has)) < len(rules):
+	}
+	side := g.side(r)
+	if len(where(rules, among(*side))) < len(rules) {
 		return "", refuse("InvalidPermission.NotFound", "The rule does not exist in this group.")
 	}
-	g.Ingress = where(g.Ingress, func(rule Rule) bool { return !slices.Contains(rules, rule) })
+	*side = slices.DeleteFunc(slices.Clone(*side), among(rules))
 	return text("return", true), nil
 }
-
-func (g *Group) has(rule Rule) bool { return slices.Contains(g.Ingress, rule) }
 
 func (s *Server) describeGroups(r *request) (document, *Error) {
 	groups, noID := named(s.groupsOf(r), r.values("GroupId"), (*Group).id, "InvalidGroup.NotFound")
@@ -132,7 +148,8 @@ func (s *Server) describeGroups(r *request) (document, *Error) {
 		},
 		render: func(g *Group) document {
 			return join(text("groupId", g.ID), text("groupName", g.Name), text("groupDescription", g.Description), text("vpcId", g.VPC),
-				text("ownerId", g.Account), g.Tags.document(), set("ipPermissions", g.Ingress, Rule.document))
+				text("ownerId", g.Account), g.Tags.document(), set("ipPermissions", g.Ingress, Rule.document),
+				set("ipPermissionsEgress", g.Egress, Rule.document))
 		},
 	}.answer(s, r, groups)
 }

@@ -104,11 +104,11 @@ type Group struct {
 	Scope
 	ID, Name, Description, VPC string
 	Tags                       Tags
-	Ingress                    []Rule
+	Ingress, Egress            []Rule
 	Created, Deleted           time.Time
 }
 
-// Rule admits traffic from a CIDR range or from another group.
+// Rule admits traffic from a CIDR range or a group or, in Egress, to one.
 type Rule struct {
 	Protocol, Source string
 	From, To         int

@@ -106,7 +106,8 @@ func (r *request) iamAction() string { return r.service + ":" + r.action }
 
 // handlers run with the server locked.
 var handlers = map[string]func(*Server, *request) (document, *Error){
-	"ec2:AuthorizeSecurityGroupIngress": (*Server).authorizeIngress,
+	"ec2:AuthorizeSecurityGroupIngress": (*Server).authorize,
+	"ec2:AuthorizeSecurityGroupEgress":  (*Server).authorize,
 	"ec2:CreateFleet":                   (*Server).createFleet,
 	"ec2:CreateLaunchTemplate":          (*Server).createTemplate,
 	"ec2:CreateSecurityGroup":           (*Server).createGroup,
@@ -125,7 +126,8 @@ var handlers = map[string]func(*Server, *request) (document, *Error){
 	"ec2:DescribeSubnets":               (*Server).describeSubnets,
 	"ec2:DescribeVpcs":                  (*Server).describeVPCs,
 	"ec2:GetConsoleOutput":              (*Server).getConsoleOutput,
-	"ec2:RevokeSecurityGroupIngress":    (*Server).revokeIngress,
+	"ec2:RevokeSecurityGroupIngress":    (*Server).revoke,
+	"ec2:RevokeSecurityGroupEgress":     (*Server).revoke,
 	"ec2:TerminateInstances":            (*Server).terminateInstances,
 	"pricing:GetProducts":               (*Server).getProducts,
 	"ssm:GetParameter":                  (*Server).getParameter,
