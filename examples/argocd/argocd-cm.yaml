@@ -26,6 +26,22 @@ data:
     end
     return {status = "Healthy", message = ready.message}
 
+  resource.customizations.health.nebula.inftyai.com_Queue: |
+    local conditions = {}
+    for _, condition in ipairs((obj.status or {}).conditions or {}) do
+      if condition.observedGeneration == obj.metadata.generation then
+        conditions[condition.type] = condition
+      end
+    end
+    local ready = conditions.Ready
+    if ready == nil then
+      return {status = "Progressing", message = "Waiting for Nebula to see the queue"}
+    elseif ready.status ~= "True" and ready.reason ~= "Closed" then
+      return {status = "Degraded", message = ready.message}
+    end
+    -- A closed queue and a spent budget are what the spec asks for, and must not hold up a sync.
+    return {status = "Healthy", message = (conditions.BudgetExhausted or ready).message}
+
   resource.customizations.health.nebula.inftyai.com_NodeClaim: |
     local status = obj.status or {}
     local phase = status.phase or "Provisioning"

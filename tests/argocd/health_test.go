@@ -33,6 +33,15 @@ var states = map[string]map[string]Verdict{
 		`{conditions: [{type: BillingLimited, status: "True", observedGeneration: 2, message: limit},
 		  {type: Ready, status: "True", observedGeneration: 2, message: fine}]}`: {Degraded, "limit"},
 	},
+	"Queue": {
+		noStatus: {Progressing, "Waiting for Nebula to see the queue"},
+		`{conditions: [{type: Ready, status: "True", reason: Open, observedGeneration: 1}]}`:                   {Progressing, "Waiting for Nebula to see the queue"},
+		`{conditions: [{type: Ready, status: "True", reason: Open, observedGeneration: 2, message: open}]}`:    {Healthy, "open"},
+		`{conditions: [{type: Ready, status: "False", reason: Closed, observedGeneration: 2, message: shut}]}`: {Healthy, "shut"},
+		`{conditions: [{type: Ready, status: "False", reason: Other, observedGeneration: 2, message: why}]}`:   {Degraded, "why"},
+		`{conditions: [{type: BudgetExhausted, status: "True", observedGeneration: 2, message: spent},
+		  {type: Ready, status: "True", reason: Open, observedGeneration: 2, message: open}]}`: {Healthy, "spent"},
+	},
 	"NodeClaim": {
 		noStatus:                                  {Progressing, "Provisioning"},
 		"{phase: Provisioning, message: queued}":  {Progressing, "queued"},
