@@ -190,6 +190,13 @@ kubelet:
     # Has each replica approve its own requests. It gives the manager the right to approve any request to that signer.
     selfApprove: false
 
+metrics:
+  # Serves `/metrics` over HTTPS, with a self-signed certificate, to a bearer token that is bound to the ClusterRole
+  # `nebula-metrics-reader`. Scrape every endpoint of the Service `nebula-metrics`: only the leader reports costs.
+  enabled: true
+  # The port of each replica, and of the Service.
+  port: 8443
+
 certManager:
   # Has cert-manager, which must be installed, issue the webhooks' certificate in place of the manager.
   enabled: false

@@ -128,12 +128,15 @@ func (g *guard) authorize(ctx context.Context, caller authnv1.UserInfo, verb, no
 	if g == nil {
 		return nil
 	}
-	review := &authzv1.SubjectAccessReview{Spec: authzv1.SubjectAccessReviewSpec{
-		User: caller.Username, UID: caller.UID, Groups: caller.Groups, Extra: map[string]authzv1.ExtraValue{},
-		ResourceAttributes: &authzv1.ResourceAttributes{
-			Verb: verb, Version: "v1", Resource: "nodes", Subresource: "proxy", Name: node,
-		},
-	}}
+	return g.review(ctx, caller, fmt.Sprintf("verb=%s, resource=nodes, subresource=proxy", verb), authzv1.SubjectAccessReviewSpec{
+		ResourceAttributes: &authzv1.ResourceAttributes{Verb: verb, Version: "v1", Resource: "nodes", Subresource: "proxy", Name: node},
+	})
+}
+
+// review asks whether the caller may do what spec says. A refusal calls that what.
+func (g *guard) review(ctx context.Context, caller authnv1.UserInfo, what string, spec authzv1.SubjectAccessReviewSpec) error {
+	spec.User, spec.UID, spec.Groups, spec.Extra = caller.Username, caller.UID, caller.Groups, map[string]authzv1.ExtraValue{}
+	review := &authzv1.SubjectAccessReview{Spec: spec}
 	for key, values := range caller.Extra {
 		review.Spec.Extra[key] = authzv1.ExtraValue(values)
 	}
@@ -149,8 +152,7 @@ func (g *guard) authorize(ctx context.Context, caller authnv1.UserInfo, verb, no
 	case err != nil:
 		return fmt.Errorf("reviewing the caller's access: %w", err)
 	case !allowed:
-		return refusal{http.StatusForbidden,
-			fmt.Sprintf("Forbidden (user=%s, verb=%s, resource=nodes, subresource=proxy)", caller.Username, verb)}
+		return refusal{http.StatusForbidden, fmt.Sprintf("Forbidden (user=%s, %s)", caller.Username, what)}
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ type Certificate struct {
 
 // NewCertificate returns a Certificate that can be served at once. It makes no request until it is started.
 func NewCertificate(cluster kubernetes.Interface, signing Signing, log logr.Logger) (*Certificate, error) {
-	fallback, err := selfSigned()
+	fallback, err := SelfSigned("nebula-kubelet")
 	if err != nil {
 		return nil, fmt.Errorf("making the kubelet API's certificate: %w", err)
 	}
@@ -91,12 +91,13 @@ func (c *Certificate) Get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return c.fallback, nil
 }
 
-func selfSigned() (*tls.Certificate, error) {
+// SelfSigned returns a serving certificate for clients that verify none.
+func SelfSigned(name string) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
-	leaf, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: "nebula-kubelet"}, key)
+	leaf, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: name}, key)
 	if err != nil {
 		return nil, err
 	}

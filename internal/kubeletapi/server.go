@@ -88,7 +88,7 @@ func (s *Server) routes(guard *guard) http.Handler {
 			if err == nil {
 				err = serve(w, r, pod)
 			}
-			s.reply(w, r, err)
+			reply(s.Log, w, r, err)
 		})
 	}
 	handle("GET /containerLogs/{namespace}/{pod}/{container}", "get", s.logs)
@@ -106,7 +106,7 @@ func (s *Server) routes(guard *guard) http.Handler {
 		if err == nil {
 			_, _ = io.WriteString(w, "ok")
 		}
-		s.reply(w, r, err)
+		reply(s.Log, w, r, err)
 	})
 	return mux
 }
@@ -125,7 +125,7 @@ func (e refusal) Error() string { return e.message }
 func badRequest(message string) error { return refusal{http.StatusBadRequest, message} }
 
 // reply sends err, if there is one. The API server hands the text to the user as it is.
-func (s *Server) reply(w http.ResponseWriter, r *http.Request, err error) {
+func reply(log logr.Logger, w http.ResponseWriter, r *http.Request, err error) {
 	if err == nil {
 		return
 	}
@@ -133,7 +133,7 @@ func (s *Server) reply(w http.ResponseWriter, r *http.Request, err error) {
 	if refused, ok := errors.AsType[refusal](err); ok {
 		code = refused.code
 	} else if r.Context().Err() == nil {
-		s.Log.Error(err, "serving a kubelet API request", "path", r.URL.Path)
+		log.Error(err, "serving a request", "path", r.URL.Path)
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.WriteHeader(code)

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
@@ -23,7 +24,8 @@ const namespace = "2026"
 // cluster is a real API server, with no manager behind the webhooks.
 type cluster struct {
 	client.Client
-	helm *action.Configuration
+	helm   *action.Configuration
+	config *rest.Config
 }
 
 func startCluster(t *testing.T) cluster {
@@ -36,7 +38,7 @@ func startCluster(t *testing.T) cluster {
 	g.Expect(err).NotTo(HaveOccurred(), "is KUBEBUILDER_ASSETS set?")
 	t.Cleanup(func() { g.Expect(env.Stop()).To(Succeed()) })
 
-	c := cluster{helm: &action.Configuration{}}
+	c := cluster{helm: &action.Configuration{}, config: config}
 	c.Client, err = client.New(config, client.Options{})
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
@@ -80,6 +82,7 @@ func TestAReleaseOnARealAPIServer(t *testing.T) {
 
 	t.Run("the manager passes restricted Pod Security", c.checkPodSecurity)
 	t.Run("our outage blocks only opted-in Pods outside system namespaces", c.checkWebhookScope)
+	t.Run("only a reader gets the metrics", c.checkMetrics)
 
 	c.upgrade(t, set("image.tag=1"), true)
 	g.Expect(c.providerSecrets(t)).To(Equal(installed), "after --reuse-values")

@@ -51,7 +51,8 @@ func TestValuesBecomeFlags(t *testing.T) {
 		"timeouts.bind=90s,timeouts.start=1h30m,sweepInterval=500ms", "extraArgs[0]=--odd=a: #b"))
 	m.Expect(m.container().Args).To(Equal([]string{
 		"--release-name=nebula", "--leader-elect", "--bind-timeout=90s", "--forward-service-account-tokens=true",
-		"--kubelet-auth=false", "--start-timeout=1h30m", "--sweep-interval=500ms", "--zap-log-level=debug", "--odd=a: #b",
+		"--kubelet-auth=false", "--start-timeout=1h30m", "--sweep-interval=500ms", "--zap-log-level=debug",
+		"--metrics-secure-bind-address=:8443", "--odd=a: #b",
 	}))
 }
 

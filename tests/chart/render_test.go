@@ -40,6 +40,7 @@ func set(assignments ...string) flags { return flags{set: assignments} }
 var everything = flags{
 	set: []string{
 		"providers.fake.enabled=true", "providers.aws.profile=123456789012", "providers.kubernetes.clusters.7.existingSecret=seven",
+		"providers.kubernetes.clusters.7.prices.gpus.h100=2.5", "providers.kubernetes.clusters.7.network=mesh",
 		"forwardServiceAccountTokens=true", "priorityClassName=system-cluster-critical",
 		"podLabels.team=42", "podAnnotations.scrape=true", "nodeSelector.infra=true", "serviceAccount.annotations.account=123456789012",
 	},

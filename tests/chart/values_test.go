@@ -89,6 +89,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"negative replicas":           {set("replicaCount=-1"), "/replicaCount"},
 		"a duration in words":         {set("timeouts.bind=5 minutes"), "timeouts.bind is \"5 minutes\""},
 		"a duration of zero":          {set("sweepInterval=0s"), "sweepInterval is \"0s\""},
+		"a metrics port in use":       {set("metrics.port=9443"), "metrics.port is 9443"},
+		"a metrics port of zero":      {set("metrics.port=0"), "metrics.port is 0"},
 		"an unknown log level":        {set("logLevel=loud"), "/logLevel"},
 		"a label of the selector":     {set("podLabels.control-plane=mine"), "podLabels.control-plane"},
 	} {

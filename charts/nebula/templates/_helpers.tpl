@@ -51,6 +51,19 @@ helm.sh/chart: {{ include "nebula.labelValue" (printf "%s-%s" .Chart.Name .Chart
 {{- end -}}
 {{- end -}}
 
+{{/* The port of the secure metrics, or nothing. They give way to plain ones that extraArgs serves on the same port. */}}
+{{- define "nebula.metricsPort" -}}
+{{- if ne (include "nebula.string" (.Values.metrics).enabled) "false" -}}
+{{- $port := include "nebula.string" (.Values.metrics).port | default "8443" | int -}}
+{{- if or (lt $port 1024) (gt $port 65535) (has $port (list 8081 9443 10260)) -}}
+{{- fail (printf "metrics.port is %d: give one from 1024 to 65535, other than the manager's 8081, 9443 and 10260" $port) -}}
+{{- end -}}
+{{- if not (regexMatch (printf `-metrics-bind-address[= ]\S*:%d( |$)` $port) (join " " (.Values.extraArgs | default list))) -}}
+{{- $port -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "nebula.image" -}}
 {{- $image := .Values.image | default dict -}}
 {{- $repository := required "image.repository is empty: set it to the image that you built" $image.repository -}}

@@ -46,6 +46,9 @@ spec:
             - --{{ $flag }}={{ . }}
             {{- end }}
             {{- end }}
+            {{- with include "nebula.metricsPort" . }}
+            - --metrics-secure-bind-address=:{{ . }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}
@@ -85,6 +88,11 @@ spec:
             - name: health
               containerPort: 8081
               protocol: TCP
+            {{- with include "nebula.metricsPort" . }}
+            - name: metrics
+              containerPort: {{ . }}
+              protocol: TCP
+            {{- end }}
           readinessProbe:
             httpGet:
               path: /readyz

@@ -26,6 +26,7 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/kubeletapi"
+	"github.com/nebula/nebula/internal/metricsauth"
 	"github.com/nebula/nebula/internal/podcache"
 	"github.com/nebula/nebula/internal/uninstall"
 	"github.com/nebula/nebula/providers"
@@ -69,6 +70,7 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 		return err
 	}
 	for _, err := range []error{
+		metricsauth.Add(mgr, o.SecureMetricsAddress),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("certificate", keeper.Check),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {

@@ -25,6 +25,7 @@ type Options struct {
 
 	BindHost                                   string
 	ProbeAddress, MetricsAddress, PprofAddress string
+	SecureMetricsAddress                       string
 	WebhookPort, KubeletPort                   int
 	WebhookExtraDNSNames                       []string
 	KubeletAuth, KubeletSelfApprove            bool
@@ -66,7 +67,9 @@ func (o *Options) BindFlags(flags *flag.FlagSet) {
 	flags.BoolVar(&o.LeaderElect, "leader-elect", o.LeaderElect, "Run the controllers on one replica at a time.")
 	flags.StringVar(&o.BindHost, "bind-host", o.BindHost, "The host that the webhooks and the kubelet API listen on. Defaults to all.")
 	flags.StringVar(&o.ProbeAddress, "health-probe-bind-address", o.ProbeAddress, "Where /healthz and /readyz are served.")
-	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", o.MetricsAddress, "Where /metrics is served, or 0 for nowhere.")
+	flags.StringVar(&o.MetricsAddress, "metrics-bind-address", o.MetricsAddress, "Where /metrics is served over plain HTTP to anyone, or 0 for nowhere.")
+	flags.StringVar(&o.SecureMetricsAddress, "metrics-secure-bind-address", o.SecureMetricsAddress,
+		"Where /metrics is served over HTTPS to callers that the cluster authorizes. Defaults to nowhere.")
 	flags.StringVar(&o.PprofAddress, "pprof-bind-address", o.PprofAddress, "Where profiles are served. Defaults to nowhere.")
 	flags.IntVar(&o.WebhookPort, "webhook-port", o.WebhookPort, "The port of the admission webhooks.")
 	flags.Func("webhook-extra-dns-names", "More names for the webhook certificate, separated by commas.", func(names string) error {
