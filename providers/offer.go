@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -69,6 +70,12 @@ func (p Price) String() string {
 	}
 	return fmt.Sprintf("%d.%02d", p/Dollar, p%Dollar/10_000) + strings.TrimRight(fmt.Sprintf("%04d", p%10_000), "0")
 }
+
+// For returns what the price comes to in a length of time, in dollars.
+func (p Price) For(d time.Duration) float64 { return float64(p) / float64(Dollar) * d.Hours() }
+
+// Cents returns an amount of dollars for people to read, such as 3.95.
+func Cents(dollars float64) string { return strconv.FormatFloat(dollars, 'f', 2, 64) }
 
 var dollars = regexp.MustCompile(`^([0-9]{1,9})(?:[.]([0-9]{1,6}))?$`)
 

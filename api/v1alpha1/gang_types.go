@@ -3,6 +3,14 @@ package v1alpha1
 // MaxGangSize is the most Pods that one gang may have.
 const MaxGangSize = 256
 
+// Reasons for which a gang's claims are revoked before any of its Pods is ungated. The Pods then try again.
+const (
+	// RevokedGangTimeout means that some member had no instance after failover.capacityTimeout.
+	RevokedGangTimeout = "GangTimeout"
+	// RevokedGangIncomplete means that some member was refused, or has no claim.
+	RevokedGangIncomplete = "GangIncomplete"
+)
+
 // GangSeat is a Pod's place in one launch of a gang.
 type GangSeat struct {
 	// Name of the gang, in the Pod's namespace.

@@ -188,7 +188,7 @@ type Billing struct {
 
 // Revocation says why a Pod loses its instance.
 type Revocation struct {
-	// Reason becomes the Pod's: BudgetExhausted, GangMemberFailed or LocalRoomLost.
+	// Reason is BudgetExhausted, GangMemberFailed, GangIncomplete, GangTimeout or LocalRoomLost. A Pod that is stopped gets it.
 	Reason string `json:"reason"`
 	// Message becomes the Pod's.
 	Message string `json:"message"`

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -23,6 +24,7 @@ import (
 	"github.com/nebula/nebula/internal/cachelag"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/internal/ledger"
 	"github.com/nebula/nebula/internal/podcache"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/podstatus"
@@ -46,6 +48,7 @@ type Reconciler struct {
 	Live      client.Reader
 	Pods      *podcache.Cache
 	Registry  *providers.Registry
+	Ledger    *ledger.Ledger
 	Resolver  *resolve.Resolver
 	Policy    podspec.Policy
 	Recorder  events.EventRecorder
@@ -80,6 +83,8 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	b := ctrl.NewControllerManagedBy(mgr).Named("nodeclaim").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		For(&v1alpha1.NodeClaim{}).
+		// A crew that is complete may launch, and one that is broken up may go.
+		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, func(crew claims.Crew) bool { return crew.Intact() || crew.Disbanded() }, claims.Key)).
 		WatchesRawSource(r.lanes).
 		WatchesRawSource(source.Func(r.watchProviders))
 	err := r.Pods.Watch(b, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []ctrl.Request {
@@ -96,6 +101,7 @@ func request(name string) ctrl.Request {
 }
 
 func (r *Reconciler) watchProviders(ctx context.Context, queue lanes.Queue) error {
+	r.Ledger.Listen(ledger.Listener{Ended: func(claim string, _ types.NamespacedName) { queue.Add(request(claim)) }})
 	r.Registry.Listen(providers.Listener{
 		Changed: func(provider string) {
 			claims.ByProvider.Each(ctx, r.Client, provider, func(claim *v1alpha1.NodeClaim) { queue.Add(request(claim.Name)) })
@@ -123,17 +129,19 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.forget(req)
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if r.written.Stale(claim) {
+	if r.written.Stale(claim) || claims.Local(claim) {
 		return ctrl.Result{}, nil
 	}
-	pod, err := r.pod(ctx, claim)
+	pod, err := r.Pods.Of(ctx, claim, r.Live)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
 
 	needed := needed(claim, pod)
 	switch {
-	case !needed && claim.Refused(), !needed && claim.Status.Phase == v1alpha1.ClaimTerminated:
+	case claim.Status.Revocation != nil && claim.DeletionTimestamp == nil && controllerutil.ContainsFinalizer(claim, v1alpha1.TerminationFinalizer):
+		return lanes.Retry(client.IgnoreNotFound(r.Client.Delete(ctx, claim, client.Preconditions{UID: &claim.UID})))
+	case r.Ledger.Released(claim), !needed && claim.Refused(), !needed && claim.Status.Phase == v1alpha1.ClaimTerminated:
 		return lanes.Retry(r.remove(ctx, claim))
 	case needed && claim.DeletionTimestamp == nil && controllerutil.AddFinalizer(claim, v1alpha1.TerminationFinalizer):
 		return lanes.Retry(r.Client.Update(ctx, claim))
@@ -146,7 +154,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return lanes.Retry(r.awaitAccount(ctx, claim))
 	}
 	c := &call{Reconciler: r, claim: claim, account: account}
+	crew, err := claims.CrewOf(ctx, r.Client, claim)
 	switch {
+	case err != nil:
+		return ctrl.Result{}, err
+	case needed && claim.Spec.Gang != nil && !claims.Held(claim) && !crew.Intact():
+		// Nothing is spent on part of a gang. It is completed or revoked.
 	case !needed:
 		r.lanes.Go(ctx, req, claims.Lane(claim, "release"), c.release)
 	case !claims.Held(claim):
@@ -175,23 +188,6 @@ func needed(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
 	default:
 		return claims.Held(claim) // on its way to the scheduler
 	}
-}
-
-// pod returns a claim's Pod, or nil once the API server confirms that it is gone.
-func (r *Reconciler) pod(ctx context.Context, claim *v1alpha1.NodeClaim) (*corev1.Pod, error) {
-	pod, err := r.Pods.Get(ctx, claims.PodKey(claim))
-	if err != nil || (pod != nil && pod.UID == claim.Spec.PodRef.UID) {
-		return pod, err
-	}
-	return r.livePod(ctx, claim)
-}
-
-func (r *Reconciler) livePod(ctx context.Context, claim *v1alpha1.NodeClaim) (*corev1.Pod, error) {
-	pod := &corev1.Pod{}
-	if err := r.Live.Get(ctx, claims.PodKey(claim), pod); err != nil || pod.UID != claim.Spec.PodRef.UID {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return pod, nil
 }
 
 // awaitAccount says why a claim that has to launch or release cannot. The registry wakes it.

@@ -1,6 +1,7 @@
 package nodeclaim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/providers"
@@ -45,6 +47,7 @@ func (c *call) launch(ctx context.Context) (time.Duration, error) {
 	if _, doubted := c.doubted(); doubted {
 		instance, err := c.find(ctx)
 		if err == nil {
+			c.heldSince = c.claim.Spec.AttemptTime.Time
 			return c.accept(ctx, instance)
 		}
 		if !errors.Is(err, providers.ErrNotFound) {
@@ -86,17 +89,21 @@ func (c *call) confirmIntent(ctx context.Context) (*corev1.Pod, error) {
 	if err := c.Live.Get(ctx, client.ObjectKeyFromObject(c.claim), live); err != nil || live.ResourceVersion != c.claim.ResourceVersion {
 		return nil, client.IgnoreNotFound(err)
 	}
-	pod, err := c.livePod(ctx, c.claim)
+	pod, err := claims.PodOf(ctx, c.claim, c.Live)
 	if err != nil || !needed(c.claim, pod) {
 		return nil, err
 	}
 	return pod, nil
 }
 
-// request calls Launch, if the account still makes the offer that placement chose.
+// request calls Launch, if the account still makes the offer that placement chose and the limits allow it.
 func (c *call) request(ctx context.Context, pod *corev1.Pod) (providers.Instance, error) {
 	spec := c.claim.Spec
 	needs, errs := podspec.Needs(pod)
+	alternatives, _ := podspec.Alternatives(pod)
+	if chosen, _ := claims.Accelerator(c.claim); slices.Contains(alternatives, chosen) {
+		needs.Accelerator = chosen
+	}
 	if len(errs) > 0 || needs.GPUString() != spec.Accelerator {
 		return providers.Instance{}, fmt.Errorf("%w: the Pod's accelerator changed after this offer was chosen", providers.ErrInvalidRequest)
 	}
@@ -107,8 +114,18 @@ func (c *call) request(ctx context.Context, pod *corev1.Pod) (providers.Instance
 	if i < 0 {
 		return providers.Instance{}, providers.WithScope(fmt.Errorf("%w: no longer on offer", providers.ErrNoCapacity), v1alpha1.ScopeClaim)
 	}
+	if offers[i].Price > claims.Price(c.claim) {
+		// The limits were checked at the old price.
+		return providers.Instance{}, providers.WithScope(fmt.Errorf("%w: its price has risen", providers.ErrNoCapacity), v1alpha1.ScopeClaim)
+	}
 	req := providers.LaunchRequest{
 		Key: c.ref().Key, Offer: offers[i], Needs: needs, Pod: c.Policy.Portable(pod), Egress: spec.Egress, SharedVolumes: spec.SharedVolumes,
+	}
+	if spec.Gang != nil {
+		req.Gang = spec.Gang.Launch
+	}
+	if err := c.Ledger.Permit(ctx, c.claim); err != nil {
+		return providers.Instance{}, err
 	}
 	if c.account.Capabilities.PullsAtLaunch {
 		var err error
@@ -133,7 +150,9 @@ func (c *call) accept(ctx context.Context, instance providers.Instance) (time.Du
 		switch {
 		case instance.State == providers.Held:
 			status.Phase, status.Message, status.HourlyPrice = v1alpha1.ClaimBound, "", c.claim.Spec.HourlyPrice
-			c.answer(status, v1alpha1.Attempt{Result: v1alpha1.AttemptHeld})
+			claims.Answer(c.claim, v1alpha1.Attempt{Result: v1alpha1.AttemptHeld}, c.Clock.Now())
+			status.Billing = &v1alpha1.Billing{From: metav1.NewMicroTime(cmp.Or(c.heldSince, c.Clock.Now()))}
+			claims.SetSpent(c.claim, c.Clock.Now())
 			if !instance.Expiry.IsZero() {
 				status.ExpiryTime = new(metav1.NewTime(instance.Expiry))
 			}

@@ -16,6 +16,8 @@ type call struct {
 	*Reconciler
 	claim   *v1alpha1.NodeClaim
 	account providers.Account
+	// heldSince is set for an instance that may have been costing for some time before it was found.
+	heldSince time.Time
 }
 
 func (c *call) ref() providers.Ref { return claims.Instance(c.InstallID, c.claim) }
@@ -100,8 +102,8 @@ func (c *call) verify(ctx context.Context) (time.Duration, error) {
 		return 0, nil
 	case instance.State == providers.Gone:
 		if err = c.cleanUp(ctx, instance); err == nil {
-			err = c.save(ctx, c.claim, func(status *v1alpha1.NodeClaimStatus) {
-				status.Phase, status.Message = v1alpha1.ClaimTerminated, explained("the instance ended", instance.Message)
+			err = c.save(ctx, c.claim, func(*v1alpha1.NodeClaimStatus) {
+				c.terminated(c.claim, explained("the instance ended", instance.Message))
 			})
 		}
 	}

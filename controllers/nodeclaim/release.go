@@ -10,13 +10,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/providers"
 )
+
+// ledgerLag is how long to give a new leader's ledger to see a claim.
+const ledgerLag = 100 * time.Millisecond
 
 // release ends the claim's instance, and removes the claim once that is confirmed.
 func (c *call) release(ctx context.Context) (time.Duration, error) {
 	instance, err := c.terminate(ctx)
 	if err == nil && instance.State == providers.Gone {
+		if !c.Ledger.Release(c.claim) {
+			return ledgerLag, nil
+		}
 		return 0, c.remove(ctx, c.claim)
 	}
 	saveErr := c.save(ctx, c.claim, func(status *v1alpha1.NodeClaimStatus) {
@@ -61,9 +68,13 @@ func (c *call) cleanUp(ctx context.Context, gone providers.Instance) error {
 	return nil
 }
 
-// remove deletes a claim that has no instance. The finalizer goes first because that write carries a
-// lock: it fails if the claim has moved on to another attempt since it was read.
+// remove deletes a claim that has no instance, once it is not the only record of what that cost, or of
+// a failure in its gang. The finalizer goes first because that write carries a lock: it fails if the
+// claim has moved on to another attempt since it was read.
 func (r *Reconciler) remove(ctx context.Context, claim *v1alpha1.NodeClaim) error {
+	if crew, err := claims.CrewOf(ctx, r.Client, claim); err != nil || !crew.Excuses(claim) || !r.Ledger.Settled(claim) {
+		return err
+	}
 	if controllerutil.RemoveFinalizer(claim, v1alpha1.TerminationFinalizer) {
 		if err := r.Client.Update(ctx, claim); err != nil {
 			return client.IgnoreNotFound(err)
@@ -83,5 +94,5 @@ func (r *Reconciler) remove(ctx context.Context, claim *v1alpha1.NodeClaim) erro
 	if err := r.Live.Get(ctx, client.ObjectKeyFromObject(claim), claim); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	return r.save(ctx, claim, func(status *v1alpha1.NodeClaimStatus) { status.Phase, status.Message = v1alpha1.ClaimTerminated, "" })
+	return r.save(ctx, claim, func(*v1alpha1.NodeClaimStatus) { r.terminated(claim, "") })
 }

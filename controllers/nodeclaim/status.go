@@ -72,11 +72,13 @@ func (c *call) identify(status *v1alpha1.NodeClaimStatus, instance providers.Ins
 	}
 }
 
-// answer adds the outcome of the current attempt to the history.
-func (c *call) answer(status *v1alpha1.NodeClaimStatus, attempt v1alpha1.Attempt) {
-	attempt.Number, attempt.Target, attempt.Time = c.claim.Spec.Attempt, c.claim.Spec.Target, metav1.NewTime(c.Clock.Now())
-	status.Attempts = append(status.Attempts, attempt)
-	status.Attempts = status.Attempts[max(len(status.Attempts)-v1alpha1.MaxAttemptHistory, 0):]
+// terminated marks a claim's instance as gone, which ends its bill.
+func (r *Reconciler) terminated(claim *v1alpha1.NodeClaim, message string) {
+	if claims.Held(claim) && claim.Status.Phase != v1alpha1.ClaimTerminated {
+		claims.SetSpent(claim, r.Clock.Now())
+		claim.Status.Billing.Until = new(metav1.NewMicroTime(r.Clock.Now()))
+	}
+	claim.Status.Phase, claim.Status.Message = v1alpha1.ClaimTerminated, message
 }
 
 // refuse records that the attempt has no instance and never will, which frees placement to try another.
@@ -86,7 +88,7 @@ func (c *call) refuse(ctx context.Context, refusal error) error {
 	until := metav1.NewMicroTime(c.Clock.Now().Add(wait.Jitter(c.claim.Spec.Failover.BlocklistTTL.Duration, blocklistJitter)))
 	err := c.save(ctx, c.claim, func(status *v1alpha1.NodeClaimStatus) {
 		*status = v1alpha1.NodeClaimStatus{Phase: v1alpha1.ClaimProvisioning, Attempts: status.Attempts}
-		c.answer(status, v1alpha1.Attempt{Result: result, Message: message, Scope: scope, BlockedUntil: &until})
+		claims.Answer(c.claim, v1alpha1.Attempt{Result: result, Message: message, Scope: scope, BlockedUntil: &until}, c.Clock.Now())
 	})
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package nodepool reports whether a NodePool's providers are registered and what it runs.
+// Package nodepool reports whether a NodePool's providers are registered, what it runs and what it has spent.
 package nodepool
 
 import (
@@ -7,20 +7,19 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula/nebula/api/v1alpha1"
-	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/internal/ledger"
 	"github.com/nebula/nebula/internal/text"
 	"github.com/nebula/nebula/providers"
 )
@@ -28,33 +27,26 @@ import (
 // +kubebuilder:rbac:groups=nebula.inftyai.com,resources=nodepools,verbs=get;list;watch
 // +kubebuilder:rbac:groups=nebula.inftyai.com,resources=nodepools/status,verbs=update
 
-// countDelay gathers a burst of claims into one status write.
-const countDelay = 2 * time.Second
-
 // Reconciler writes NodePool status.
 type Reconciler struct {
 	Client   client.Client
 	Registry *providers.Registry
+	Ledger   *ledger.Ledger
+	// Delay gathers a burst of claims into one write.
+	Delay time.Duration
 }
 
 // SetupWithManager registers the controller.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	recount := func(obj client.Object, queue lanes.Queue) {
-		queue.AddAfter(ctrl.Request{NamespacedName: client.ObjectKey{Name: obj.(*v1alpha1.NodeClaim).Spec.PoolRef}}, countDelay)
-	}
 	return ctrl.NewControllerManagedBy(mgr).Named("nodepool").
 		For(&v1alpha1.NodePool{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&v1alpha1.NodeClaim{}, handler.Funcs{
-			CreateFunc: func(_ context.Context, e event.CreateEvent, queue lanes.Queue) { recount(e.Object, queue) },
-			UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue lanes.Queue) { recount(e.ObjectNew, queue) },
-			DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue lanes.Queue) { recount(e.Object, queue) },
-		}).
+		WatchesRawSource(r.Ledger.Source(ledger.Pool, r.Delay)).
 		WatchesRawSource(source.Func(func(ctx context.Context, queue lanes.Queue) error {
 			r.Registry.Listen(providers.Listener{
-				Changed: func(string) { r.enqueueAll(ctx, queue) },
+				Changed: func(string) { r.enqueueAll(ctx, queue, 0) },
 				Event: func(e providers.Event) {
 					if e.Kind == providers.OffersChanged {
-						r.enqueueAll(ctx, queue)
+						r.enqueueAll(ctx, queue, r.Delay)
 					}
 				},
 			})
@@ -63,43 +55,45 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Complete(r)
 }
 
-func (r *Reconciler) enqueueAll(ctx context.Context, queue lanes.Queue) {
+func (r *Reconciler) enqueueAll(ctx context.Context, queue lanes.Queue, delay time.Duration) {
 	var pools v1alpha1.NodePoolList
 	if err := r.Client.List(ctx, &pools); err != nil {
 		log.FromContext(ctx).Error(err, "listing NodePools")
 	}
 	for _, pool := range pools.Items {
-		queue.Add(ctrl.Request{NamespacedName: client.ObjectKey{Name: pool.Name}})
+		queue.AddAfter(ctrl.Request{NamespacedName: client.ObjectKey{Name: pool.Name}}, delay)
 	}
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	pool := &v1alpha1.NodePool{}
-	if err := r.Client.Get(ctx, req.NamespacedName, pool); err != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
+	if r.Ledger.Await(ctx) != nil {
+		return ctrl.Result{}, nil //nolint:nilerr // The manager is stopping.
+	}
+	key, pool := ledger.Key{Kind: ledger.Pool, Name: req.Name}, &v1alpha1.NodePool{}
+	if err := r.Client.Get(ctx, req.NamespacedName, pool); apierrors.IsNotFound(err) {
+		r.Ledger.Deleted(key)
+		return ctrl.Result{}, nil
+	} else if err != nil {
+		return ctrl.Result{}, err
 	}
 	before := pool.Status.DeepCopy()
 
-	pooled, err := claims.ByPool.List(ctx, r.Client, pool.Name)
-	if err != nil {
-		return ctrl.Result{}, err
-	}
-	pool.Status.Placed = map[string]int32{}
-	for i := range pooled {
-		if claim := &pooled[i]; claims.Held(claim) && claim.Status.Phase != v1alpha1.ClaimTerminated {
-			pool.Status.Placed[claim.Spec.Provider]++
-		}
-	}
+	statement := r.Ledger.Statement(key, pool.UID, pool.Spec.Budget, pool.Status.Cost)
+	pool.Status.Placed, pool.Status.Cost = statement.Held, statement.Cost
+	statement.SetCondition(&pool.Status.Conditions, pool.Generation)
 	if ready, known := r.readiness(pool); known {
 		meta.SetStatusCondition(&pool.Status.Conditions, ready)
 		r.setBilling(pool)
 	}
 
-	if equality.Semantic.DeepEqual(before, &pool.Status) {
-		return ctrl.Result{}, nil
+	if !equality.Semantic.DeepEqual(before, &pool.Status) {
+		if err := r.Client.Status().Update(ctx, pool); err != nil {
+			return lanes.Retry(client.IgnoreNotFound(err))
+		}
 	}
-	return lanes.Retry(client.IgnoreNotFound(r.Client.Status().Update(ctx, pool)))
+	r.Ledger.Saved(statement)
+	return ctrl.Result{RequeueAfter: statement.Next}, nil
 }
 
 // readiness returns the Ready condition. It is unknown while a new leader is still checking credentials.
@@ -110,6 +104,9 @@ func (r *Reconciler) readiness(pool *v1alpha1.NodePool) (metav1.Condition, bool)
 	}
 	var problems []string
 	for _, entry := range pool.Spec.Providers {
+		if entry.Name == v1alpha1.ProviderLocal {
+			continue
+		}
 		health := r.Registry.Health(entry.Name)
 		if !health.Checked {
 			return metav1.Condition{}, false

@@ -1,28 +1,34 @@
-// Package placement chooses where each gated Pod is tried, and lets it go to the scheduler once an
-// instance is held. It writes the intent; the NodeClaim controller spends the money.
+// Package placement chooses which gated Pods go next and where each is tried, and lets a Pod go to the
+// scheduler once capacity is held. It writes the intent; the NodeClaim controller spends the money.
+//
+// Each Pod's reconcile checks that it could run, and puts it on the board. The board asks the planner
+// whose turn it is, and wakes the Pods whose answer has changed.
 package placement
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/cachelag"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/lanes"
-	"github.com/nebula/nebula/internal/planner"
+	"github.com/nebula/nebula/internal/ledger"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/internal/resolve"
+	"github.com/nebula/nebula/internal/text"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -32,42 +38,55 @@ import (
 // +kubebuilder:rbac:groups=nebula.inftyai.com,resources=nodeclaims,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// quietLaunch is how long a region may go without giving an instance before the Pods that wait for
-// one say so. A burst that keeps moving costs no such write.
-const quietLaunch = 5 * time.Second
+const (
+	// quietLaunch is how long a region may go without giving an instance before the Pods that wait for
+	// one say so. A burst that keeps moving costs no such write.
+	quietLaunch = 5 * time.Second
+	// watchLag is how long to give a watch that is behind another.
+	watchLag = 20 * time.Millisecond
+	// watchGap is how long a claim that was written may stay unseen, before it is taken to have come and gone in a gap of the watch.
+	watchGap = 10 * time.Second
+)
 
 // Reconciler places gated Pods.
 type Reconciler struct {
 	Client client.Client
-	// Live is uncached, for the Jobs that Pods belong to.
+	// Live is uncached, for the Jobs and PodGroups that Pods belong to.
 	Live     client.Reader
 	Registry *providers.Registry
+	Ledger   *ledger.Ledger
 	Resolver *resolve.Resolver
 	Policy   podspec.Policy
 	Recorder events.EventRecorder
 	Clock    clock.Clock
 
 	written cachelag.Guard
-
-	mu sync.Mutex
-	// blocks is rebuilt from the claims' attempts after a restart.
-	blocks planner.Blocks
-	// lastHeld is when each region last gave an instance.
-	lastHeld map[string]time.Time
+	board   *board
+	market  *market
+	memory  *memory
+	// watchPodGroups is called once one has been read, which shows that Volcano is installed.
+	watchPodGroups func() error
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	pod := &corev1.Pod{}
-	if err := r.Client.Get(ctx, req.NamespacedName, pod); err != nil {
+	err := r.Client.Get(ctx, req.NamespacedName, pod)
+	switch {
+	case apierrors.IsNotFound(err):
 		r.written.Forget(req.NamespacedName)
-		return ctrl.Result{}, client.IgnoreNotFound(err)
+	case err != nil, r.written.Stale(pod):
+		return ctrl.Result{}, err
+	case waiting(pod):
+		after, err := r.place(ctx, pod)
+		if err != nil {
+			r.board.heard(req.NamespacedName) // or one Pod's trouble would hold up every queue
+		}
+		return lanes.Requeue(after, client.IgnoreNotFound(err))
 	}
-	if r.written.Stale(pod) || !waiting(pod) {
-		return ctrl.Result{}, nil
-	}
-	after, err := r.place(ctx, pod)
-	return lanes.Requeue(after, client.IgnoreNotFound(err))
+	r.board.withdraw(req.NamespacedName)
+	r.Ledger.SetWaiting(req.NamespacedName, "")
+	return ctrl.Result{}, nil
 }
 
 // waiting reports whether a Pod needs an instance: its first, or the next after one whose lifetime ran out.
@@ -76,69 +95,146 @@ func waiting(pod *corev1.Pod) bool {
 }
 
 func (r *Reconciler) place(ctx context.Context, pod *corev1.Pod) (time.Duration, error) {
+	// Asked before the claim is read: once the ledger has seen a claim, so has the cache.
+	promised := r.Ledger.Promised(pod.UID)
 	claim, err := claims.ForPod(ctx, r.Client, pod)
-	switch {
-	case err != nil:
-		return 0, err
-	case claim == nil:
-		return r.attempt(ctx, pod, nil)
-	case claim.DeletionTimestamp != nil:
-		return 0, nil // a new claim follows when this one is gone
-	case claim.Refused():
-		return r.attempt(ctx, pod, claim)
-	case claim.Status.Phase == v1alpha1.ClaimBound:
-		return 0, r.ungate(ctx, pod, claim)
-	}
-
-	message := "waiting for " + claims.Describe(claim.Spec.Target)
-	if claim.Status.Message != "" {
-		message += ": " + claim.Status.Message
-	} else if quiet := quietLaunch - r.Clock.Since(r.lastProgress(claim)); quiet > 0 {
-		return quiet, nil
-	}
-	return 0, r.explain(ctx, pod, hold{reason: v1alpha1.ReasonProvisioning, message: message})
-}
-
-// attempt saves the intent to try the best offer, in a new claim or in one whose attempt was refused.
-func (r *Reconciler) attempt(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim) (time.Duration, error) {
-	if claim == nil {
-		claim = &v1alpha1.NodeClaim{}
-		claim.Name = claims.Name(pod)
-		claim.Finalizers = []string{v1alpha1.TerminationFinalizer}
-	}
-	spec, held, err := r.plan(ctx, pod, claim)
 	if err != nil {
 		return 0, err
 	}
-	if held != nil {
-		return held.retry, r.explain(ctx, pod, *held)
+	r.memory.learn(claim)
+	switch {
+	case claim == nil, r.spent(claim), claim.Refused() && claim.Spec.Gang == nil:
+		return r.attempt(ctx, pod, claim, promised)
+	case claim.Refused():
+		r.board.heard(client.ObjectKeyFromObject(pod))
+		return 0, nil // its whole gang is about to be released
+	}
+	r.board.fulfilled(client.ObjectKeyFromObject(pod))
+	return r.await(ctx, pod, claim)
+}
+
+// spent reports whether a claim is on its way out. Its Pod may line up for another meanwhile.
+func (r *Reconciler) spent(claim *v1alpha1.NodeClaim) bool {
+	return claims.Ending(claim) || r.Ledger.Released(claim)
+}
+
+// await follows a claim that has not been refused.
+func (r *Reconciler) await(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim) (time.Duration, error) {
+	crew, err := claims.CrewOf(ctx, r.Client, claim)
+	if err != nil {
+		return 0, err
+	}
+	bound := claim.Status.Phase == v1alpha1.ClaimBound
+	held := hold{reason: v1alpha1.ReasonProvisioning, message: "waiting for " + claims.Describe(claim.Spec.Target)}
+	if bound {
+		r.Ledger.SetWaiting(client.ObjectKeyFromObject(pod), "")
+		if claim.Spec.Gang == nil || crew.Bound() {
+			return 0, r.ungate(ctx, pod, claim)
+		}
+		held = hold{reason: v1alpha1.ReasonWaitingForGang, message: "holding " + claims.Placement(claim) + " until the rest of the gang has capacity"}
+	} else {
+		r.Ledger.SetWaiting(client.ObjectKeyFromObject(pod), claim.Spec.QueueRef)
+	}
+	if claim.Status.Message != "" {
+		held.message += ": " + claim.Status.Message
+	} else if quiet := quietLaunch - r.Clock.Since(r.memory.lastProgress(claim)); quiet > 0 {
+		return quiet, nil
+	}
+	return 0, r.explain(ctx, pod, held)
+}
+
+// attempt applies for a Pod's next offer, and saves the intent to try it once that is granted. The Pod's
+// claim, if it has one, is refused or spent.
+func (r *Reconciler) attempt(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, promised bool) (time.Duration, error) {
+	key := client.ObjectKeyFromObject(pod)
+	if sent := r.board.sent(key, pod.UID); sent != nil {
+		switch {
+		case !promised, claim != nil && claim.Spec.AttemptTime.Equal(&sent.AttemptTime):
+			r.board.fulfilled(key)
+		case r.Clock.Since(sent.AttemptTime.Time) < watchGap:
+			return watchGap, nil // its event comes sooner
+		default:
+			r.board.withdraw(key)
+		}
 	}
 
-	claim.Spec = spec
+	a, held, err := r.check(ctx, pod, claim)
+	if err != nil {
+		return 0, err
+	}
+	r.Ledger.SetWaiting(key, a.queue)
+	if held == nil && !r.board.vetted(a) {
+		a.vetted = r.Clock.Now()
+		if held, err = r.references(ctx, pod); err != nil {
+			return 0, err
+		}
+	}
+	if held != nil {
+		return held.retry, r.standAside(ctx, pod, claim, *held)
+	}
+
+	grant, wait, ok := r.board.apply(ctx, a, claim)
+	switch {
+	case !ok:
+		return watchLag, nil
+	case grant == nil:
+		return 0, r.explain(ctx, pod, hold{reason: wait.Reason, message: wait.Message})
+	}
+	return 0, r.save(ctx, pod, claim, a, grant)
+}
+
+// standAside takes a Pod that cannot run now off the board.
+func (r *Reconciler) standAside(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, held hold) error {
+	if held.reason == "" {
+		return nil // it has not had its say yet, and keeps what it holds
+	}
+	r.board.withdraw(client.ObjectKeyFromObject(pod))
+	if claim != nil && claim.Refused() && !r.Ledger.Vacate(claim) {
+		return apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("nodeclaims").GroupResource(), claim.Name, errors.New("the ledger is behind"))
+	}
+	return r.explain(ctx, pod, held)
+}
+
+// save writes a granted attempt, in a new claim or in one whose attempt was refused.
+func (r *Reconciler) save(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.NodeClaim, a *applicant, grant *grant) (err error) {
+	if claim == nil {
+		claim = &v1alpha1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: claims.Name(pod)}}
+	}
+	if grant.Target.Provider == v1alpha1.ProviderLocal {
+		controllerutil.RemoveFinalizer(claim, v1alpha1.TerminationFinalizer) // there will be nothing to terminate
+	} else {
+		controllerutil.AddFinalizer(claim, v1alpha1.TerminationFinalizer)
+	}
+	needs := a.Needs
+	needs.Accelerator = grant.Accelerator
+	claim.Spec = v1alpha1.NodeClaimSpec{
+		PodRef:        v1alpha1.PodReference{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		PoolRef:       a.pool.Name,
+		QueueRef:      a.queue,
+		Requests:      a.Size().List(),
+		SpareGPUs:     grant.SpareGPUs,
+		Gang:          grant.seat,
+		Accelerator:   needs.GPUString(),
+		Attempt:       claim.Spec.Attempt + 1,
+		AttemptTime:   metav1.NewMicroTime(r.Clock.Now()),
+		Target:        grant.Target,
+		HourlyPrice:   grant.Price.String(),
+		Note:          text.Message(grant.Note),
+		Failover:      a.pool.Spec.Failover,
+		Egress:        a.pool.Spec.Egress,
+		SharedVolumes: a.pool.Spec.SharedVolumes,
+	}
 	if claim.UID == "" {
 		err = r.Client.Create(ctx, claim)
 	} else {
 		err = r.Client.Update(ctx, claim)
 	}
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return 0, fmt.Errorf("saving attempt %d: %w", spec.Attempt, err)
+	switch {
+	case apierrors.IsAlreadyExists(err):
+		return nil // its event is on the way
+	case err != nil:
+		return fmt.Errorf("saving attempt %d: %w", claim.Spec.Attempt, err)
 	}
-	return 0, nil
-}
-
-// learn takes in a claim's attempts and returns the blocklist.
-func (r *Reconciler) learn(claim *v1alpha1.NodeClaim) planner.Blocks {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if region := claims.Lane(claim, ""); claims.Held(claim) {
-		r.lastHeld[region] = podstatus.Later(r.lastHeld[region], claim.Answer().Time.Time)
-	}
-	r.blocks = r.blocks.With(claim.Status.Attempts, r.Clock.Now())
-	return r.blocks
-}
-
-func (r *Reconciler) lastProgress(claim *v1alpha1.NodeClaim) time.Time {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return podstatus.Later(claim.Spec.AttemptTime.Time, r.lastHeld[claims.Lane(claim, "")])
+	r.board.markSent(a.key, &claim.Spec)
+	return nil
 }

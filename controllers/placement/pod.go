@@ -7,10 +7,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
+	"github.com/nebula/nebula/internal/native"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/internal/text"
@@ -27,10 +29,11 @@ func (r *Reconciler) ungate(ctx context.Context, pod *corev1.Pod, claim *v1alpha
 	}
 	before := pod.DeepCopy()
 	podspec.Ungate(pod)
-	if pod.Spec.NodeSelector == nil {
-		pod.Spec.NodeSelector = map[string]string{}
+	if claims.Local(claim) {
+		native.Pin(pod, claim.Spec.InstanceType)
+	} else {
+		pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{v1alpha1.LabelProvider: claim.Spec.Provider})
 	}
-	pod.Spec.NodeSelector[v1alpha1.LabelProvider] = claim.Spec.Provider
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AnnotationRegion, claim.Spec.Region)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AnnotationCapacityType, string(claim.Spec.CapacityType))
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AnnotationInstanceType, claim.Spec.InstanceType)
@@ -61,7 +64,8 @@ func (r *Reconciler) explain(ctx context.Context, pod *corev1.Pod, held hold) er
 	r.written.Wrote(pod)
 
 	eventType := corev1.EventTypeWarning
-	if held.reason == v1alpha1.ReasonProvisioning || held.reason == v1alpha1.ReasonOtherGates {
+	switch held.reason {
+	case v1alpha1.ReasonProvisioning, v1alpha1.ReasonOtherGates, v1alpha1.ReasonQueued, v1alpha1.ReasonWaitingForGang, v1alpha1.ReasonLimitReached:
 		eventType = corev1.EventTypeNormal
 	}
 	r.Recorder.Eventf(pod, nil, eventType, held.reason, action, "%s", text.Message(held.message))

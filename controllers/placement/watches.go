@@ -2,10 +2,13 @@ package placement
 
 import (
 	"context"
-	"time"
+	"errors"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,6 +21,8 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/internal/ledger"
+	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -25,77 +30,136 @@ const (
 	workers = 16
 	// indexWaiting finds the Pods that wait to be placed, so that waking them does not scan a running fleet.
 	indexWaiting = "waiting"
+	indexGang    = "gang"
+	// Values of indexWaiting: every such Pod, and those that have a PodGroup. queuePrefix is followed by a Queue's name.
+	anyPod, inPodGroup, queuePrefix = "any", "podgroup", "queue/"
 )
 
 // SetupWithManager registers the controller.
-func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
-	r.lastHeld = map[string]time.Time{}
-	err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, indexWaiting, func(obj client.Object) []string {
-		if !waiting(obj.(*corev1.Pod)) {
-			return nil
-		}
-		return []string{"true"}
-	})
-	if err != nil {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (err error) {
+	r.memory = newMemory(r.Clock)
+	r.board = &board{
+		cache: r.Client, ledger: r.Ledger, memory: r.memory, clock: r.Clock,
+		stirred: make(chan struct{}, 1), applicants: map[types.NamespacedName]*applicant{},
+	}
+	r.market, err = newMarket(mgr, r.Registry, func() { r.board.wakeAll(r.waitingPods(ctx, anyPod)) }, r.board.stir)
+	if err := errors.Join(err, addIndexes(ctx, mgr.GetFieldIndexer())); err != nil {
 		return err
 	}
+	r.board.market = r.market
 
-	wake := func(scope func(client.Object) client.ListOption) handler.EventHandler {
-		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
-			return r.waitingPods(ctx, scope(obj))
+	wake := func(find func(context.Context, client.Object) []types.NamespacedName) handler.EventHandler {
+		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
+			r.board.stir()
+			for _, key := range find(ctx, obj) {
+				requests = append(requests, ctrl.Request{NamespacedName: key})
+			}
+			return requests
 		})
 	}
-	inPool := func(pool client.Object) client.ListOption {
-		return client.MatchingLabels{v1alpha1.LabelNodePool: pool.GetName()}
+	inPool := func(ctx context.Context, pool client.Object) []types.NamespacedName {
+		return r.waitingPods(ctx, anyPod, client.MatchingLabels{v1alpha1.LabelNodePool: pool.GetName()})
 	}
-	inNamespace := func(namespace client.Object) client.ListOption { return client.InNamespace(namespace.GetName()) }
-	everywhere := func(client.Object) client.ListOption { return client.InNamespace("") }
+	inQueue := func(ctx context.Context, queue client.Object) []types.NamespacedName {
+		return append(r.waitingPods(ctx, queuePrefix+queue.GetName()), r.waitingPods(ctx, inPodGroup)...)
+	}
+	inNamespace := func(ctx context.Context, namespace client.Object) []types.NamespacedName {
+		return r.waitingPods(ctx, anyPod, client.InNamespace(namespace.GetName()))
+	}
+	inGroup := func(ctx context.Context, group client.Object) []types.NamespacedName {
+		return r.waitingPods(ctx, inPodGroup, client.InNamespace(group.GetNamespace()))
+	}
+	everywhere := func(ctx context.Context, _ client.Object) []types.NamespacedName { return r.waitingPods(ctx, anyPod) }
+	specChanged := predicate.GenerationChangedPredicate{}
 	schedulingChanged := predicate.Or[client.Object](predicate.LabelChangedPredicate{}, predicate.Funcs{
 		UpdateFunc: func(e event.UpdateEvent) bool {
 			return !equality.Semantic.DeepEqual(e.ObjectOld.(*corev1.Node).Spec, e.ObjectNew.(*corev1.Node).Spec)
 		},
 	})
 
-	return ctrl.NewControllerManagedBy(mgr).Named("placement").
+	c, err := ctrl.NewControllerManagedBy(mgr).Named("placement").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		For(&corev1.Pod{}).
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.gangChanged)).
 		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 			claim := obj.(*v1alpha1.NodeClaim)
-			r.learn(claim)
+			r.memory.learn(claim)
 			return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
 		})).
-		Watches(&v1alpha1.NodePool{}, wake(inPool), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, claims.Crew.Bound, claims.PodKey)).
+		Watches(&v1alpha1.NodePool{}, wake(inPool), builder.WithPredicates(specChanged)).
+		Watches(&v1alpha1.Queue{}, wake(inQueue), builder.WithPredicates(specChanged)).
 		Watches(namespaceMetadata(), wake(inNamespace), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&corev1.Node{}, wake(everywhere), builder.WithPredicates(schedulingChanged)).
-		WatchesRawSource(source.Func(r.watchProviders)).
-		Complete(r)
+		WatchesRawSource(source.Func(r.startBoard)).
+		Build(r)
+	r.watchPodGroups = sync.OnceValue(func() error {
+		groups := &metav1.PartialObjectMetadata{}
+		groups.SetGroupVersionKind(podGroupKind)
+		return c.Watch(source.Kind[client.Object](mgr.GetCache(), groups, wake(inGroup), specChanged))
+	})
+	return err
 }
 
-func (r *Reconciler) watchProviders(ctx context.Context, queue lanes.Queue) error {
-	wakeAll := func() {
-		for _, req := range r.waitingPods(ctx, client.InNamespace("")) {
-			queue.Add(req)
-		}
+// gangChanged has the board count a gang again when one of its Pods starts or ends.
+func (r *Reconciler) gangChanged(_ context.Context, pod client.Object) []ctrl.Request {
+	if pod := pod.(*corev1.Pod); podspec.GangName(pod) != "" && !podspec.Gated(pod) {
+		r.board.stir()
 	}
-	r.Registry.Listen(providers.Listener{
-		Changed: func(string) { wakeAll() },
-		Event: func(e providers.Event) {
-			if e.Kind == providers.OffersChanged {
-				wakeAll()
-			}
-		},
-	})
 	return nil
 }
 
-func (r *Reconciler) waitingPods(ctx context.Context, scope client.ListOption) []ctrl.Request {
+func (r *Reconciler) startBoard(ctx context.Context, queue lanes.Queue) error {
+	r.board.open(r.waitingPods(ctx, anyPod), func(key types.NamespacedName) { queue.Add(ctrl.Request{NamespacedName: key}) })
+	r.Ledger.Listen(ledger.Listener{
+		Changed: func(ledger.Key) { r.board.stir() },
+		Ended:   func(_ string, pod types.NamespacedName) { r.board.wake(pod) },
+	})
+	r.Registry.Listen(providers.Listener{
+		Changed: func(string) {
+			r.board.stir()
+			r.board.wakeAll(r.waitingPods(ctx, anyPod))
+		},
+		Event: func(e providers.Event) {
+			if e.Kind == providers.OffersChanged {
+				r.board.stir()
+			}
+		},
+	})
+	go r.board.run(ctx)
+	return nil
+}
+
+func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
+	return errors.Join(
+		indexer.IndexField(ctx, &corev1.Pod{}, indexWaiting, func(obj client.Object) []string {
+			pod := obj.(*corev1.Pod)
+			if !waiting(pod) {
+				return nil
+			}
+			values := []string{anyPod, queuePrefix + pod.Labels[v1alpha1.LabelQueue]}
+			if podspec.PodGroup(pod) != "" {
+				values = append(values, inPodGroup)
+			}
+			return values
+		}),
+		indexer.IndexField(ctx, &corev1.Pod{}, indexGang, func(obj client.Object) []string {
+			if name := podspec.GangName(obj.(*corev1.Pod)); name != "" {
+				return []string{name}
+			}
+			return nil
+		}),
+	)
+}
+
+func (r *Reconciler) waitingPods(ctx context.Context, which string, scope ...client.ListOption) []types.NamespacedName {
 	var pods corev1.PodList
-	if err := r.Client.List(ctx, &pods, scope, client.MatchingFields{indexWaiting: "true"}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.Client.List(ctx, &pods, append(scope, client.MatchingFields{indexWaiting: which}, client.UnsafeDisableDeepCopy)...); err != nil {
 		lanes.Report(ctx, err)
 	}
-	requests := make([]ctrl.Request, len(pods.Items))
+	keys := make([]types.NamespacedName, len(pods.Items))
 	for i := range pods.Items {
-		requests[i].NamespacedName = client.ObjectKeyFromObject(&pods.Items[i])
+		keys[i] = client.ObjectKeyFromObject(&pods.Items[i])
 	}
-	return requests
+	return keys
 }

@@ -20,7 +20,7 @@ import (
 // not spin on a missing one.
 const idleScript = `trap 'exit 0' TERM; PATH=$PATH:/usr/bin:/bin; while :; do sleep 86400 & wait $!; [ $? != 127 ] || exit 127; done`
 
-// newPod copies only our own request from the Sandbox's metadata: admission sees the manager as the Pod's author,
+// newPod copies only our own requests from the Sandbox's metadata: admission sees the manager as the Pod's author,
 // and may trust its labels and annotations more than a tenant's.
 func newPod(sandbox *v1alpha1.Sandbox) *corev1.Pod {
 	spec := sandbox.Spec.DeepCopy()
@@ -32,9 +32,14 @@ func newPod(sandbox *v1alpha1.Sandbox) *corev1.Pod {
 	if spec.AcceleratorType != "" {
 		labels[v1alpha1.LabelAcceleratorType] = spec.AcceleratorType
 	}
+	if queue := sandbox.Labels[v1alpha1.LabelQueue]; queue != "" {
+		labels[v1alpha1.LabelQueue] = queue
+	}
 	annotations := map[string]string{}
-	if port, asked := sandbox.Annotations[v1alpha1.AnnotationConnectPort]; asked {
-		annotations[v1alpha1.AnnotationConnectPort] = port
+	for _, key := range []string{v1alpha1.AnnotationConnectPort, v1alpha1.AnnotationAcceleratorAlternatives, v1alpha1.AnnotationMaxPrice} {
+		if value, asked := sandbox.Annotations[key]; asked {
+			annotations[key] = value
+		}
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{

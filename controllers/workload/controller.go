@@ -21,6 +21,7 @@ import (
 	"github.com/nebula/nebula/internal/cachelag"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/internal/ledger"
 	"github.com/nebula/nebula/internal/podcache"
 	"github.com/nebula/nebula/internal/podlogs"
 	"github.com/nebula/nebula/internal/podspec"
@@ -57,6 +58,7 @@ type Reconciler struct {
 	Live      client.Client
 	Pods      *podcache.Cache
 	Registry  *providers.Registry
+	Ledger    *ledger.Ledger
 	Resolver  *resolve.Resolver
 	Archive   *podlogs.Archive
 	Policy    podspec.Policy
@@ -100,6 +102,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, claim client.Object) []ctrl.Request {
 			return []ctrl.Request{{NamespacedName: claims.PodKey(claim.(*v1alpha1.NodeClaim))}}
 		})).
+		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, claims.Crew.Introduced, claims.PodKey)).
 		WatchesRawSource(r.lanes).
 		WatchesRawSource(source.Func(r.watchProviders))
 	return r.Pods.Watch(b, &handler.EnqueueRequestForObject{}).Complete(r)
@@ -107,6 +110,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 
 func (r *Reconciler) watchProviders(ctx context.Context, queue lanes.Queue) error {
 	enqueue := func(claim *v1alpha1.NodeClaim) { queue.Add(ctrl.Request{NamespacedName: claims.PodKey(claim)}) }
+	r.Ledger.Listen(ledger.Listener{Ended: func(_ string, pod types.NamespacedName) { queue.Add(ctrl.Request{NamespacedName: pod}) }})
 	r.Registry.Listen(providers.Listener{
 		Changed: func(provider string) { claims.ByProvider.Each(ctx, r.Client, provider, enqueue) },
 		Event: func(e providers.Event) {
@@ -149,6 +153,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return lanes.Retry(w.withoutInstance(ctx))
 	case claim.Status.Phase == v1alpha1.ClaimTerminated:
 		return lanes.Retry(w.afterInstance(ctx, claim.Status.Message))
+	case r.Ledger.Released(claim):
+		return lanes.Retry(w.afterInstance(ctx, "")) // the claim stays a moment longer, until its cost is saved
 	case podspec.Finished(pod), w.memo.released && claim.Status.Phase == v1alpha1.ClaimBound:
 		return ctrl.Result{}, nil // the NodeClaim controller's turn
 	case r.opening(claim):

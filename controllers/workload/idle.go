@@ -23,12 +23,19 @@ func (w *work) awaitBinding(ctx context.Context) (time.Duration, error) {
 	if w.claim == nil || !claims.Held(w.claim) || podspec.Finished(w.pod) {
 		return 0, nil
 	}
+	if why := w.claim.Status.Revocation; why != nil && !podspec.Gated(w.pod) {
+		w.fail(revoked(why))
+		return 0, w.saveStatus(ctx)
+	}
 	if w.claim.Status.Phase != v1alpha1.ClaimBound {
 		if podspec.Gated(w.pod) {
 			return 0, nil // it will be placed again
 		}
 		w.fail(lost(w.claim.Status.Message))
 		return 0, w.saveStatus(ctx)
+	}
+	if w.claim.Spec.Gang != nil && podspec.Gated(w.pod) {
+		return 0, nil // the gang has its own deadline
 	}
 	if left := w.remaining(w.claim.Answer().Time.Time, w.Timeouts.Bind); left > 0 {
 		return left, nil

@@ -24,7 +24,7 @@ var expired = ending{reason: v1alpha1.PodReasonLifetimeExceeded, message: "the i
 
 // renewable reports whether an ending is only a restart for this Pod.
 func (w *work) renewable(end ending) bool {
-	return end == expired && w.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && podspec.OptedIn(w.pod) &&
+	return end == expired && w.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && podspec.OptedIn(w.pod) && w.claim.Spec.Gang == nil &&
 		w.stored.Status.Phase == corev1.PodRunning && w.pod.DeletionTimestamp == nil && w.claim.DeletionTimestamp == nil
 }
 

@@ -28,6 +28,10 @@ const (
 
 var deleted = ending{reason: v1alpha1.PodReasonTerminated, message: "the Pod was deleted before it finished"}
 
+func revoked(why *v1alpha1.Revocation) ending {
+	return ending{reason: why.Reason, message: why.Message, disruption: true}
+}
+
 // stopOrder is a reason to stop a Pod, and how long it may take.
 type stopOrder struct {
 	ending
@@ -44,6 +48,9 @@ func (w *work) stopOrder(seen bool) (*stopOrder, time.Duration) {
 	}
 	if pod.DeletionTimestamp != nil {
 		return order(deleted)
+	}
+	if why := w.claim.Status.Revocation; why != nil {
+		return order(revoked(why))
 	}
 	if w.claim.DeletionTimestamp != nil {
 		return order(ending{reason: v1alpha1.PodReasonTerminated, message: "the Pod's NodeClaim was deleted", disruption: true})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
@@ -94,11 +95,19 @@ func (w *work) start(ctx context.Context) (time.Duration, error) {
 	if w.Clock.Since(w.memo.startedAt) < startPatience {
 		return startPatience, w.saveStatus(ctx)
 	}
+	introduced, err := w.introduced(ctx)
+	if err != nil || !introduced && w.claim.Status.Gang.Address != "" {
+		return startPatience, errors.Join(err, w.saveStatus(ctx))
+	}
 	reason := "CreateContainerConfigError"
-	in, err := w.Resolver.Inputs(ctx, w.pod)
+	in, err := w.Resolver.Inputs(ctx, w.pod, claims.GangEnv(w.claim)...)
 	if err == nil {
-		reason, in.Restarts = "ContainerCreating", podstatus.Restarts(w.pod)
-		err = w.account.Start(ctx, w.ref, w.Policy.Portable(w.pod), in)
+		reason, in.Restarts, in.Peers = "ContainerCreating", podstatus.Restarts(w.pod), claims.Peers(w.claim)
+		if introduced {
+			err = w.account.Start(ctx, w.ref, w.Policy.Portable(w.pod), in)
+		} else if err = w.reportAddress(ctx, in); err == nil || apierrors.IsConflict(err) {
+			return startPatience, errors.Join(err, w.saveStatus(ctx))
+		}
 	}
 	if after := providers.RetryDelay(err); after > 0 {
 		return after, w.saveStatus(ctx) // the instance is still booting

@@ -7,12 +7,15 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/text"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -45,6 +48,22 @@ func ForPod(ctx context.Context, reader client.Reader, pod *corev1.Pod) (*v1alph
 	return claim, nil
 }
 
+// PodOf returns a claim's Pod from the first reader that has it, or nil. Only a live reader's word means that it is gone.
+func PodOf(ctx context.Context, claim *v1alpha1.NodeClaim, readers ...client.Reader) (*corev1.Pod, error) {
+	for _, reader := range readers {
+		pod := &corev1.Pod{}
+		if err := reader.Get(ctx, PodKey(claim), pod); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		} else if err == nil && pod.UID == claim.Spec.PodRef.UID {
+			return pod, nil
+		}
+	}
+	return nil, nil
+}
+
+// Key returns a claim's own key.
+func Key(claim *v1alpha1.NodeClaim) client.ObjectKey { return client.ObjectKey{Name: claim.Name} }
+
 // PodKey returns the namespace and name of a claim's Pod.
 func PodKey(claim *v1alpha1.NodeClaim) client.ObjectKey {
 	return client.ObjectKey{Namespace: claim.Spec.PodRef.Namespace, Name: claim.Spec.PodRef.Name}
@@ -74,6 +93,37 @@ func Held(claim *v1alpha1.NodeClaim) bool {
 	return claim.Answer() != nil && !claim.Refused()
 }
 
+// Ending reports whether a claim has been deleted, or is about to be.
+func Ending(claim *v1alpha1.NodeClaim) bool {
+	return claim.DeletionTimestamp != nil || claim.Status.Revocation != nil
+}
+
+// Local reports whether a claim is for room on one of this cluster's real nodes, and so has no instance.
+func Local(claim *v1alpha1.NodeClaim) bool { return claim.Spec.Provider == v1alpha1.ProviderLocal }
+
+// Answer adds the outcome of a claim's current attempt to its history.
+func Answer(claim *v1alpha1.NodeClaim, attempt v1alpha1.Attempt, now time.Time) {
+	attempt.Number, attempt.Target, attempt.Time = claim.Spec.Attempt, claim.Spec.Target, metav1.NewTime(now)
+	claim.Status.Attempts = append(claim.Status.Attempts, attempt)
+	claim.Status.Attempts = claim.Status.Attempts[max(len(claim.Status.Attempts)-v1alpha1.MaxAttemptHistory, 0):]
+}
+
+// Edit changes the status of a claim that may share memory with the cache. It fails with a conflict if the claim is stale.
+func Edit(ctx context.Context, c client.Client, claim *v1alpha1.NodeClaim, change func(*v1alpha1.NodeClaim)) error {
+	edited := claim.DeepCopy()
+	change(edited)
+	return client.IgnoreNotFound(c.Status().Update(ctx, edited))
+}
+
+// Revoke has a claim's Pod stopped, and its instance released.
+func Revoke(ctx context.Context, c client.Client, claim *v1alpha1.NodeClaim, why v1alpha1.Revocation) error {
+	if Ending(claim) {
+		return nil
+	}
+	why.Message = text.Message(why.Message)
+	return Edit(ctx, c, claim, func(claim *v1alpha1.NodeClaim) { claim.Status.Revocation = &why })
+}
+
 // Serves reports whether a claim holds, or held, an instance on the node that a Pod is bound to.
 func Serves(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
 	return claim != nil && Held(claim) && pod.Spec.NodeName == v1alpha1.VirtualNodeName(claim.Spec.Provider)
@@ -86,6 +136,9 @@ func Describe(target v1alpha1.Target) string {
 
 // Placement says where a held claim's Pod runs.
 func Placement(claim *v1alpha1.NodeClaim) string {
+	if Local(claim) {
+		return "node " + claim.Spec.InstanceType + " of this cluster"
+	}
 	where := fmt.Sprintf("instance %s on %s", claim.Status.InstanceID, Describe(claim.Spec.Target))
 	if claim.Spec.Note != "" {
 		return where + "; " + claim.Spec.Note

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -18,6 +19,8 @@ const (
 	ByUID      Index = "uid"
 	ByProvider Index = "provider"
 	ByPool     Index = "pool"
+	ByQueue    Index = "queue"
+	ByLaunch   Index = "launch"
 )
 
 // AddIndexes registers every Index.
@@ -26,8 +29,15 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 		ByUID:      func(c *v1alpha1.NodeClaim) string { return string(c.UID) },
 		ByProvider: func(c *v1alpha1.NodeClaim) string { return c.Spec.Provider },
 		ByPool:     func(c *v1alpha1.NodeClaim) string { return c.Spec.PoolRef },
+		ByQueue:    func(c *v1alpha1.NodeClaim) string { return c.Spec.QueueRef },
+		ByLaunch:   func(c *v1alpha1.NodeClaim) string { return ptr.Deref(c.Spec.Gang, v1alpha1.GangSeat{}).Launch },
 	} {
-		extract := func(obj client.Object) []string { return []string{value(obj.(*v1alpha1.NodeClaim))} }
+		extract := func(obj client.Object) []string {
+			if indexed := value(obj.(*v1alpha1.NodeClaim)); indexed != "" {
+				return []string{indexed}
+			}
+			return nil
+		}
 		if err := indexer.IndexField(ctx, &v1alpha1.NodeClaim{}, string(index), extract); err != nil {
 			return fmt.Errorf("indexing NodeClaims by %s: %w", index, err)
 		}

@@ -1,178 +1,146 @@
-// Package planner decides where a Pod is tried next. The decision is a pure function of its input.
+// Package planner decides which waiting Pods go next (Admit), and where each is tried (Decide).
+// Both are pure functions of their input.
 package planner
 
 import (
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/room"
 	"github.com/nebula/nebula/providers"
 )
 
-// Supply is what one provider could do for the Pod.
-type Supply struct {
-	// PassedOver says why the provider cannot run the Pod at all.
-	PassedOver string
-	Accounts   []AccountOffers
+// Market says what the providers have. It answers from memory.
+type Market interface {
+	Offers(provider string, needs providers.Needs) []AccountOffers
 }
 
-// AccountOffers are one account's offers for the Pod's needs.
+// AccountOffers are one account's offers for some needs.
 type AccountOffers struct {
 	Account string
 	Offers  []providers.Offer
+	// Room is set for a cluster, whose free capacity can be seen.
+	Room *room.Snapshot
+}
+
+// Pod is what a decision needs to know of one.
+type Pod struct {
+	UID types.UID
+	// Guest is the Pod's namespace/name.
+	Guest string
+	// Class is the same for Pods that differ in nothing below.
+	Class string
+	Needs providers.Needs
+	// Alternatives are the other GPU types that would do, the better first.
+	Alternatives []string
+	MaxPrice     *providers.Price
+	// PassedOver says, by provider, why it cannot run the Pod at all.
+	PassedOver map[string]string
+	// Admits reports whether the Pod may run on one of this cluster's real nodes.
+	Admits func(*corev1.Node) bool
+}
+
+// Size returns what the Pod takes from a node or a queue.
+func (p *Pod) Size() room.Size {
+	size := room.SizeOf(corev1.ResourceList{
+		corev1.ResourceCPU: p.Needs.CPU, corev1.ResourceMemory: p.Needs.Memory, corev1.ResourceEphemeralStorage: p.Needs.Disk,
+	})
+	size.Pods, size.GPUs = 1, min(p.Needs.GPUs, maxGPUs)
+	return size
+}
+
+// maxGPUs is beyond any offer, and keeps sums from overflowing.
+const maxGPUs = 1 << 20
+
+// Request asks for a place for one Pod, or for all of a gang.
+type Request struct {
+	Pods []Pod
+	// Gang keeps the Pods in one region. Split lets them use several that share a network.
+	Gang, Split bool
+	// Sites, if set, are the only ones allowed.
+	Sites []Site
+	// History is the request's own recent attempts, oldest first.
+	History []v1alpha1.Attempt
 }
 
 // Input is everything that a decision depends on.
 type Input struct {
-	Pod   types.UID
-	Needs providers.Needs
-	Pool  *v1alpha1.NodePoolSpec
-	// Supply has an entry for each provider of the pool.
-	Supply map[string]Supply
-	// History is the Pod's own recent attempts, oldest first.
-	History []v1alpha1.Attempt
-	Blocks  Blocks
-	Now     time.Time
+	Request
+	Pool   *v1alpha1.NodePoolSpec
+	Market Market
+	Blocks Blocks
+	Now    time.Time
+
+	// Placed counts the pool's instances by provider.
+	Placed map[string]int
+	// Left is what the pool's limits still allow. Nil means all of them.
+	Left *Usage
+	// Budgeted means that a budget applies, and Exhausted that it leaves only what is free.
+	Budgeted, Exhausted bool
+
+	rooms *rooms
 }
 
-// Choice is an offer to try.
+// Site is one region of one account.
+type Site struct{ Provider, Account, Region string }
+
+// SiteOf returns a target's Site.
+func SiteOf(t v1alpha1.Target) Site {
+	return Site{Provider: t.Provider, Account: t.Account, Region: t.Region}
+}
+
+// Choice is an offer for one Pod to try. On provider local, the instance type is the node.
 type Choice struct {
-	Target v1alpha1.Target
-	Price  providers.Price
-	Note   string
+	Target      v1alpha1.Target
+	Accelerator string
+	Price       providers.Price
+	SpareGPUs   int64
+	Note        string
 }
 
-// Decision is a Choice, or the reasons that there is none.
+// Decision is a Choice for each Pod, or the reasons that there are none.
 type Decision struct {
-	Choice *Choice
+	Choices []Choice
 	// Answers say why each provider, or each of its offers, is out.
 	Answers []string
 	// RetryAt is when the first blocked offer comes back, if one is blocked.
 	RetryAt time.Time
+	// Wanted is the least that would do, if only the pool's limits or a budget are in the way.
+	Wanted *Usage
+	// Full means that a cluster would do if it had room.
+	Full bool
+	// Possible means that some offer is out only for now.
+	Possible bool
 }
 
-// Decide returns the best offer that the pool allows and no refusal rules out.
+// Decide returns the best offers that the pool, the Pods and the limits allow, and no refusal rules out.
 func Decide(in Input) Decision {
-	var (
-		decision Decision
-		best     *candidate
-	)
-	for position, entry := range in.Pool.Providers {
-		candidates, answer := allowed(in, position)
-		if answer != "" {
-			decision.answer(entry.Name + ": " + answer)
-		}
-		for i := range candidates {
-			c := &candidates[i]
-			if refusal, blocked := in.blockedBy(c.Target); blocked {
-				decision.answer(describeRefusal(refusal))
-				if until := refusal.BlockedUntil.Time; decision.RetryAt.IsZero() || until.Before(decision.RetryAt) {
-					decision.RetryAt = until
-				}
-			} else if best == nil || compare(in.Pool.Strategy, c, best) < 0 {
-				best = c
-			}
-		}
+	if in.rooms == nil {
+		in.rooms = newRooms(nil, time.Time{})
 	}
-	if best != nil {
-		return Decision{Choice: &best.Choice}
+	s := newSearch(&in)
+	if in.Gang {
+		return s.forGang()
 	}
-	return decision
+	return s.forPod(&in.Pods[0])
 }
 
-func (d *Decision) answer(text string) {
-	if !slices.Contains(d.Answers, text) {
-		d.Answers = append(d.Answers, text)
-	}
-}
-
-// allowed returns the offers of one provider that the pool allows, or why there are none.
-func allowed(in Input, position int) ([]candidate, string) {
-	entry := in.Pool.Providers[position]
-	supply := in.Supply[entry.Name]
-	if supply.PassedOver != "" {
-		return nil, supply.PassedOver
-	}
-
-	var (
-		candidates []candidate
-		elsewhere  []string
-		inRegion   bool
-	)
-	draw := weightedDraw(in.Pod, entry)
-	for _, account := range supply.Accounts {
-		for _, offer := range account.Offers {
-			region := regionRank(entry.Regions, offer)
-			if region < 0 {
-				if !offer.ByNameOnly {
-					elsewhere = append(elsewhere, offer.Region)
-				}
-				continue
-			}
-			inRegion = true
-			tier := slices.Index(in.Pool.CapacityTypes, offer.CapacityType)
-			if tier < 0 {
-				continue
-			}
-			target := v1alpha1.Target{
-				Provider: entry.Name, Account: account.Account,
-				Region: offer.Region, CapacityType: offer.CapacityType, InstanceType: offer.InstanceType,
-			}
-			candidates = append(candidates, candidate{
-				Choice:    Choice{Target: target, Price: offer.Price, Note: offer.Note},
-				lastTried: lastTried(in.History, target), tier: tier, provider: position, region: region, draw: draw,
-			})
+func (s *search) forPod(pod *Pod) Decision {
+	var best candidate
+	// Nearly every offer loses on rank, so nothing slower is done for those.
+	for c := range s.candidates(pod) {
+		if c.snapshot != nil {
+			c.node, c.room = s.rooms.sheet(c).Find(s.roomRequest(pod, c))
+		}
+		if (best.offer == nil || compare(s.Pool.Strategy, c, &best) < 0) && s.allowed(pod, c) && s.available(c) && s.roomy(c) && s.affordable(c.charge()) {
+			best = *c
 		}
 	}
-
-	switch {
-	case len(candidates) > 0:
-		return candidates, ""
-	case inRegion:
-		return nil, fmt.Sprintf("does not offer %s as %v; widen the pool's capacityTypes", describeNeeds(in.Needs), in.Pool.CapacityTypes)
-	case len(elsewhere) > 0:
-		slices.Sort(elsewhere)
-		return nil, fmt.Sprintf("offers %s only in %s, outside the pool's regions",
-			describeNeeds(in.Needs), strings.Join(slices.Compact(elsewhere), ", "))
-	default:
-		return nil, "does not offer " + describeNeeds(in.Needs)
+	if best.offer != nil {
+		return Decision{Choices: []Choice{best.choice()}}
 	}
-}
-
-// regionRank returns where an offer's region stands in a pool's list, or -1 if the pool excludes it.
-func regionRank(regions []string, offer providers.Offer) int {
-	if len(regions) == 0 && !offer.ByNameOnly {
-		return 0
-	}
-	return slices.IndexFunc(regions, func(region string) bool {
-		return strings.EqualFold(region, offer.Region) || (!offer.ByNameOnly && strings.EqualFold(region, offer.Group))
-	})
-}
-
-func describeNeeds(needs providers.Needs) string {
-	parts := []string{"a CPU-only instance"}
-	if needs.Accelerator != "" {
-		parts[0] = needs.GPUString()
-	}
-	if !needs.CPU.IsZero() {
-		parts = append(parts, needs.CPU.String()+" CPU")
-	}
-	if !needs.Memory.IsZero() {
-		parts = append(parts, needs.Memory.String()+" memory")
-	}
-	if len(parts) == 1 {
-		return parts[0]
-	}
-	return parts[0] + " with " + strings.Join(parts[1:], " and ")
-}
-
-// describeRefusal names only what the refusal rules out, so one outage reads as one answer.
-func describeRefusal(refusal v1alpha1.Attempt) string {
-	t := widen(refusal.Target, refusal.Scope)
-	subject := strings.Fields(strings.Join([]string{t.Provider, t.Region, t.InstanceType, string(t.CapacityType)}, " "))
-	return strings.Join(subject, " ") + ": " + refusal.Message
+	return s.why
 }

@@ -26,22 +26,35 @@ func offer(region string, tier v1alpha1.CapacityType, dollars providers.Price) p
 	return providers.Offer{Region: region, Group: region[:2], CapacityType: tier, InstanceType: "big", Price: dollars * providers.Dollar}
 }
 
+// stalls is a Market whose providers have the same offers whatever is needed.
+type stalls map[string][]AccountOffers
+
+func (s stalls) Offers(provider string, _ providers.Needs) []AccountOffers { return s[provider] }
+
+func (in Input) stock(provider string, offers ...providers.Offer) {
+	in.Market.(stalls)[provider] = []AccountOffers{{Account: "1", Offers: offers}}
+}
+
 func input() Input {
-	supply := func(offers ...providers.Offer) Supply {
-		return Supply{Accounts: []AccountOffers{{Account: "1", Offers: offers}}}
-	}
-	return Input{
-		Pod: "uid", Needs: providers.Needs{Accelerator: "H100", GPUs: 8}, Now: now,
+	in := Input{
+		Request: Request{Pods: []Pod{{UID: "uid", Needs: providers.Needs{Accelerator: "H100", GPUs: 8}}}}, Market: stalls{}, Now: now,
 		Pool: &v1alpha1.NodePoolSpec{
 			Providers:     []v1alpha1.PoolProvider{{Name: "a"}, {Name: "b"}},
 			CapacityTypes: []v1alpha1.CapacityType{onDemand, spot},
 			Strategy:      v1alpha1.StrategyOrdered,
 		},
-		Supply: map[string]Supply{
-			"a": supply(offer("us-1", onDemand, 9), offer("eu-1", onDemand, 8), offer("us-1", spot, 3)),
-			"b": supply(offer("us-2", onDemand, 5), offer("us-2", spot, 1)),
-		},
 	}
+	in.stock("a", offer("us-1", onDemand, 9), offer("eu-1", onDemand, 8), offer("us-1", spot, 3))
+	in.stock("b", offer("us-2", onDemand, 5), offer("us-2", spot, 1))
+	return in
+}
+
+// choose returns the choice for the first Pod, or nil.
+func choose(in Input) *Choice {
+	if choices := Decide(in).Choices; choices != nil {
+		return &choices[0]
+	}
+	return nil
 }
 
 func refusal(number int32, target v1alpha1.Target, scope v1alpha1.RefusalScope, ttl time.Duration) v1alpha1.Attempt {
@@ -51,7 +64,7 @@ func refusal(number int32, target v1alpha1.Target, scope v1alpha1.RefusalScope, 
 // order returns the choices that a Pod would go through if every one were refused.
 func order(in Input) []string {
 	var tried []string
-	for choice := Decide(in).Choice; choice != nil; choice = Decide(in).Choice {
+	for choice := choose(in); choice != nil; choice = choose(in) {
 		t := choice.Target
 		tried = append(tried, fmt.Sprintf("%s %s %s", t.Provider, t.Region, t.CapacityType))
 		in.History = append(in.History, refusal(int32(len(tried)), t, v1alpha1.ScopeClaim, time.Minute))
@@ -108,19 +121,19 @@ func TestBlockIsAsNarrowAsItsRefusal(t *testing.T) {
 
 func TestSlowRefusalsDoNotKeepAPodAtTheTopOfTheList(t *testing.T) {
 	in := input()
-	first := Decide(in).Choice.Target
+	first := choose(in).Target
 	in.History = []v1alpha1.Attempt{refusal(1, first, v1alpha1.ScopeOffer, -time.Second)}
-	NewWithT(t).Expect(Decide(in).Choice.Target).NotTo(Equal(first))
+	NewWithT(t).Expect(choose(in).Target).NotTo(Equal(first))
 }
 
 func TestDecisionWithoutAChoiceSaysWhatEachCandidateAnswered(t *testing.T) {
 	g, in := NewWithT(t), input()
 	in.Pool.Providers = []v1alpha1.PoolProvider{{Name: "a"}, {Name: "b", Regions: []string{"ap"}}, {Name: "c"}, {Name: "d"}, {Name: "e"}}
 	in.Pool.CapacityTypes = []v1alpha1.CapacityType{onDemand}
-	in.Supply["c"] = Supply{PassedOver: "not registered"}
-	in.Supply["e"] = Supply{Accounts: []AccountOffers{{Offers: []providers.Offer{offer("us-3", spot, 1)}}}}
+	in.Pods[0].PassedOver = map[string]string{"c": "not registered"}
+	in.stock("e", offer("us-3", spot, 1))
 	in.History = []v1alpha1.Attempt{refusal(1, v1alpha1.Target{Provider: "a", Account: "1", Region: "us-1"}, v1alpha1.ScopeAccount, time.Minute)}
-	g.Expect(Decide(in)).To(Equal(Decision{RetryAt: now.Add(time.Minute), Answers: []string{
+	g.Expect(Decide(in)).To(Equal(Decision{Possible: true, RetryAt: now.Add(time.Minute), Answers: []string{
 		"a: no",
 		"b: offers H100:8 only in us-2, outside the pool's regions",
 		"c: not registered",
@@ -132,8 +145,8 @@ func TestDecisionWithoutAChoiceSaysWhatEachCandidateAnswered(t *testing.T) {
 func TestRegionThatMustBeNamedIsNotReachedThroughItsGroup(t *testing.T) {
 	g, in := NewWithT(t), input()
 	in.Pool.Providers = in.Pool.Providers[1:]
-	for i := range in.Supply["b"].Accounts[0].Offers {
-		in.Supply["b"].Accounts[0].Offers[i].ByNameOnly = true
+	for i := range in.Market.(stalls)["b"][0].Offers {
+		in.Market.(stalls)["b"][0].Offers[i].ByNameOnly = true
 	}
 	g.Expect(order(in)).To(BeEmpty())
 	in.Pool.Providers[0].Regions = []string{"us"}
@@ -148,8 +161,8 @@ func TestWeightedFollowsItsWeights(t *testing.T) {
 	in.Pool.Providers[0].Weight, in.Pool.Providers[1].Weight = new(int32(1)), new(int32(3))
 	share := map[string]int{}
 	for i := range 4000 {
-		in.Pod = types.UID(fmt.Sprint(i))
-		share[Decide(in).Choice.Target.Provider]++
+		in.Pods[0].UID = types.UID(fmt.Sprint(i))
+		share[choose(in).Target.Provider]++
 	}
 	NewWithT(t).Expect(share["a"]).To(BeNumerically("~", 1000, 100))
 }
@@ -168,9 +181,9 @@ func TestLowestPriceTriesEveryOfferOnceFromTheCheapestUp(t *testing.T) {
 				}
 				offers, want = append(offers, o), append(want, o.Price)
 			}
-			in.Supply[provider] = Supply{Accounts: []AccountOffers{{Offers: offers}}}
+			in.stock(provider, offers...)
 		}
-		for choice := Decide(in).Choice; choice != nil; choice = Decide(in).Choice {
+		for choice := choose(in); choice != nil; choice = choose(in) {
 			got = append(got, choice.Price)
 			in.Blocks = in.Blocks.With([]v1alpha1.Attempt{refusal(1, choice.Target, v1alpha1.ScopeOffer, time.Minute)}, now)
 		}

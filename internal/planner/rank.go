@@ -7,57 +7,107 @@ import (
 	"math"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/room"
+	"github.com/nebula/nebula/providers"
 )
 
-// candidate is an allowed offer with its places in the pool's orders of preference. Lower is better.
+// candidate is an offer for one Pod, with its places in the orders of preference.
 type candidate struct {
-	Choice
-	lastTried              int32
-	tier, provider, region int
-	draw                   float64
+	provider, account, accelerator string
+	offer                          *providers.Offer
+	size                           room.Size
+	snapshot                       *room.Snapshot
+	node                           string
+	rank
+}
+
+// rank is how well a candidate suits. Lower is better, except for room.
+type rank struct {
+	// overflow is false only for real nodes that the pool lists first.
+	overflow, overShare          bool
+	lastTried                    int32
+	tier, position, region, kind int
+	draw                         float64
+	price                        providers.Price
+	room                         int64
+}
+
+func (c *candidate) local() bool { return c.provider == v1alpha1.ProviderLocal }
+
+func (c *candidate) site() Site { return Site{c.provider, c.account, c.offer.Region} }
+
+func (c *candidate) target() v1alpha1.Target {
+	target := v1alpha1.Target{
+		Provider: c.provider, Account: c.account, Region: c.offer.Region, CapacityType: c.offer.CapacityType, InstanceType: c.offer.InstanceType,
+	}
+	if c.local() {
+		target.InstanceType = c.node
+	}
+	return target
+}
+
+func (c *candidate) charge() Usage {
+	return Charge(c.size, c.provider, c.offer.SpareGPUs, c.offer.Price)
+}
+
+func (c *candidate) choice() Choice {
+	return Choice{Target: c.target(), Accelerator: c.accelerator, Price: c.offer.Price, SpareGPUs: c.offer.SpareGPUs, Note: c.offer.Note}
 }
 
 // compare ranks two candidates. Offers that the Pod has not tried come first: otherwise refusals that
 // take longer than the blocklist's TTL would keep it circling the top of the list.
 func compare(strategy v1alpha1.Strategy, a, b *candidate) int {
-	var byStrategy int
-	switch strategy {
-	case v1alpha1.StrategyLowestPrice:
-		byStrategy = cmp.Compare(a.Price, b.Price)
-	case v1alpha1.StrategyWeighted:
-		byStrategy = cmp.Compare(a.draw, b.draw)
-	case v1alpha1.StrategyOrdered:
+	if order := cmp.Or(compareBools(a.overflow, b.overflow), int(a.lastTried-b.lastTried), a.tier-b.tier); order != 0 {
+		return order
 	}
-	return cmp.Or(
-		cmp.Compare(a.lastTried, b.lastTried),
-		cmp.Compare(a.tier, b.tier),
-		byStrategy,
-		cmp.Compare(a.provider, b.provider),
-		cmp.Compare(a.region, b.region),
-		cmp.Compare(a.Price, b.Price),
-	)
+	switch {
+	case strategy == v1alpha1.StrategyLowestPrice && a.price != b.price:
+		return cmp.Compare(a.price, b.price)
+	case strategy == v1alpha1.StrategyWeighted && a.position != b.position:
+		return cmp.Or(compareBools(a.overShare, b.overShare), cmp.Compare(a.draw, b.draw), a.position-b.position)
+	}
+	return cmp.Or(a.position-b.position, a.region-b.region, a.kind-b.kind, cmp.Compare(a.price, b.price), cmp.Compare(b.room, a.room))
 }
 
-// lastTried returns the number of the Pod's latest attempt at a target, or zero.
-func lastTried(history []v1alpha1.Attempt, target v1alpha1.Target) int32 {
-	for _, attempt := range slices.Backward(history) {
-		if attempt.Target == target {
-			return attempt.Number
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+func localFirst(position int, entry v1alpha1.PoolProvider) bool {
+	return position == 0 && entry.Name == v1alpha1.ProviderLocal
+}
+
+// lastTried returns the number of the latest attempt at a candidate, or zero.
+func lastTried(history []v1alpha1.Attempt, c *candidate) int32 {
+	for i := range slices.Backward(history) {
+		if t := &history[i].Target; t.InstanceType == c.offer.InstanceType && t.Region == c.offer.Region && *t == c.target() {
+			return history[i].Number
 		}
 	}
 	return 0
 }
 
-// weightedDraw is rendezvous hashing: each provider has the lowest draw for its weight's share of
-// Pods. It needs no count of earlier decisions, so bursts and restarts do not skew it.
-func weightedDraw(pod types.UID, entry v1alpha1.PoolProvider) float64 {
-	if entry.Weight == nil {
-		return math.Inf(1)
+// weigh places a provider under strategy Weighted. One that has its share of the pool's instances goes
+// last, which holds a burst to the weights. Among the rest the Pod draws lots by rendezvous hashing,
+// which does the same for Pods that come and go one at a time.
+func (s *search) weigh(entry v1alpha1.PoolProvider) (overShare bool, draw float64) {
+	if s.Pool.Strategy != v1alpha1.StrategyWeighted || entry.Weight == nil {
+		return false, math.Inf(1)
 	}
-	sum := sha256.Sum256([]byte(string(pod) + "/" + entry.Name))
+	instances, weights := int64(len(s.Pods)), int64(0)
+	for position, other := range s.Pool.Providers {
+		if other.Weight != nil && !localFirst(position, other) {
+			instances, weights = instances+int64(s.Placed[other.Name]), weights+int64(*other.Weight)
+		}
+	}
+	sum := sha256.Sum256([]byte(string(s.Pods[0].UID) + "/" + entry.Name))
 	uniform := (float64(binary.BigEndian.Uint32(sum[:])) + 1) / (1 << 32)
-	return -math.Log(uniform) / float64(*entry.Weight)
+	return int64(s.Placed[entry.Name])*weights >= instances*int64(*entry.Weight), -math.Log(uniform) / float64(*entry.Weight)
 }

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/claims"
 )
 
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch
@@ -83,4 +84,13 @@ func (c *Cache) Get(ctx context.Context, key client.ObjectKey) (*corev1.Pod, err
 		}
 	}
 	return nil, nil
+}
+
+// Of returns a claim's Pod, or nil once the API server confirms that it is gone.
+func (c *Cache) Of(ctx context.Context, claim *v1alpha1.NodeClaim, live client.Reader) (*corev1.Pod, error) {
+	pod, err := c.Get(ctx, claims.PodKey(claim))
+	if err != nil || (pod != nil && pod.UID == claim.Spec.PodRef.UID) {
+		return pod, err
+	}
+	return claims.PodOf(ctx, claim, live)
 }

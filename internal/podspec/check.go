@@ -33,6 +33,7 @@ func (p Policy) Check(pod *corev1.Pod) Report {
 	c.podSecurity(&pod.Spec)
 	c.containers(&pod.Spec)
 	c.requests(pod)
+	c.choice(pod)
 	for path, volume := range p.Volumes(pod) {
 		c.volume(path, volume)
 	}

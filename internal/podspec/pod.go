@@ -46,14 +46,15 @@ func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// PoolAllows reports whether a namespace with these labels may use the pool. A malformed selector allows nobody.
-func PoolAllows(pool *v1alpha1.NodePool, namespaceLabels map[string]string) (bool, error) {
-	if pool.Spec.NamespaceSelector == nil {
+// Allows reports whether the namespaceSelector of an owner, such as "NodePool gpus", admits a namespace
+// with these labels. No selector allows everybody, and a malformed one nobody.
+func Allows(owner string, namespaceSelector *metav1.LabelSelector, namespaceLabels map[string]string) (bool, error) {
+	if namespaceSelector == nil {
 		return true, nil
 	}
-	selector, err := metav1.LabelSelectorAsSelector(pool.Spec.NamespaceSelector)
+	selector, err := metav1.LabelSelectorAsSelector(namespaceSelector)
 	if err != nil {
-		return false, fmt.Errorf("NodePool %q has an invalid namespaceSelector: %w", pool.Name, err)
+		return false, fmt.Errorf("%s has an invalid namespaceSelector: %w", owner, err)
 	}
 	return selector.Matches(labels.Set(namespaceLabels)), nil
 }

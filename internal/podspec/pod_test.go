@@ -59,10 +59,10 @@ func TestPodStates(t *testing.T) {
 	}
 }
 
-func TestPoolAllows(t *testing.T) {
+func TestAllows(t *testing.T) {
 	g := NewWithT(t)
 	allows := func(selector *metav1.LabelSelector) (bool, error) {
-		return podspec.PoolAllows(&v1alpha1.NodePool{Spec: v1alpha1.NodePoolSpec{NamespaceSelector: selector}}, map[string]string{"team": "ml"})
+		return podspec.Allows("NodePool gpus", selector, map[string]string{"team": "ml"})
 	}
 	g.Expect(allows(nil)).To(BeTrue())
 	g.Expect(allows(&metav1.LabelSelector{})).To(BeTrue())

@@ -19,7 +19,7 @@ import (
 // What a Pod can ask of a provider beyond what it could ask of a kubelet.
 
 var (
-	connectPath = field.NewPath("metadata", "annotations").Key(v1alpha1.AnnotationConnectPort)
+	connectPath = annotationPath(v1alpha1.AnnotationConnectPort)
 	volumeName  = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9._]{0,62}$`)
 )
 

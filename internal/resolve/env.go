@@ -45,9 +45,15 @@ func (c *call) env(ctx context.Context, path *field.Path, container *corev1.Cont
 	c.partSize = 0
 	env := environment{}
 	for i, from := range container.EnvFrom {
+		if podspec.IsGangSecret(from) {
+			continue // it is made only for a real node's kubelet
+		}
 		if err := c.envFrom(ctx, env, path.Child("envFrom").Index(i), from); err != nil {
 			return nil, err
 		}
+	}
+	for _, v := range c.gang {
+		env[v.Name] = v.Value
 	}
 
 	plan := podspec.PlanEnv(c.pod, container)

@@ -51,9 +51,11 @@ func (r *Resolver) Check(ctx context.Context, pod *corev1.Pod) error {
 }
 
 // Inputs returns the values that complete the Pod's portable form. The Pod should be bound, so that
-// spec.nodeName has its value.
-func (r *Resolver) Inputs(ctx context.Context, pod *corev1.Pod) (providers.Inputs, error) {
-	return r.newCall(pod).inputs(ctx)
+// spec.nodeName has its value. Every container also gets the gang's variables, which its env can use and replace.
+func (r *Resolver) Inputs(ctx context.Context, pod *corev1.Pod, gang ...providers.EnvVar) (providers.Inputs, error) {
+	call := r.newCall(pod)
+	call.gang = gang
+	return call.inputs(ctx)
 }
 
 // Files returns the current content of the Pod's volumes, each sorted by path.
@@ -74,6 +76,7 @@ type call struct {
 	*Resolver
 	pod      *corev1.Pod
 	checking bool
+	gang     []providers.EnvVar
 	// sources remembers each answer, including nil for an object that does not exist.
 	sources map[sourceName]*source
 	// size and partSize are the bytes gathered so far, in all and for the part in hand.

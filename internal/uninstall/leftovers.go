@@ -88,6 +88,9 @@ func (h *Hook) ungatePods(ctx context.Context) error {
 		if pod := &pods.Items[i]; pod.Labels[v1alpha1.LabelSandbox] != "" {
 			errs = append(errs, h.delete(ctx, pod))
 		} else if podspec.Gated(pod) {
+			if podspec.GangSecret(pod) != "" {
+				errs = append(errs, client.IgnoreAlreadyExists(h.Client.Create(ctx, podspec.NewGangSecret(pod))))
+			}
 			patch := client.StrategicMergeFrom(pod.DeepCopy())
 			podspec.Ungate(pod)
 			errs = append(errs, client.IgnoreNotFound(h.Client.Patch(ctx, pod, patch)))

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -119,9 +120,16 @@ func (h *Hook) awaitConsent(ctx context.Context) error {
 	return err
 }
 
+// listRented leaves out the claims of Pods on real nodes. Those cost nothing, and run on without Nebula.
+func (h *Hook) listRented(ctx context.Context, list *v1alpha1.NodeClaimList) error {
+	err := h.Client.List(ctx, list)
+	list.Items = slices.DeleteFunc(list.Items, func(claim v1alpha1.NodeClaim) bool { return claim.Spec.Provider == v1alpha1.ProviderLocal })
+	return err
+}
+
 func (h *Hook) refuseIfBusy(ctx context.Context) error {
 	var claims v1alpha1.NodeClaimList
-	if err := h.Client.List(ctx, &claims); err != nil || len(claims.Items) == 0 {
+	if err := h.listRented(ctx, &claims); err != nil || len(claims.Items) == 0 {
 		return err
 	}
 	return fmt.Errorf("these Pods still have instances, which would go on billing: %s. Delete them, or let the uninstall end them with "+
@@ -138,7 +146,7 @@ func (h *Hook) awaitEmpty(ctx context.Context, remover remover, drain bool) erro
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, h.Timeout+closePatience, true, func(ctx context.Context) (bool, error) {
 		if err := errors.Join(
 			h.Client.List(ctx, &accounts, client.InNamespace(h.Namespace), client.HasLabels{v1alpha1.LabelAccountOf}),
-			h.Client.List(ctx, &claims),
+			h.listRented(ctx, &claims),
 			h.stillRemoving(ctx, remover), // last, so that it comes just before claims or leftovers are deleted
 		); err != nil {
 			return false, err

@@ -46,6 +46,7 @@ func newManagerProcess() (*managerProcess, error) {
 	o.WebhookExtraDNSNames = []string{"localhost"}
 	o.Timeouts = workload.Timeouts{Bind: 15 * time.Second, Start: 15 * time.Second, Stop: 2 * time.Second, Blind: time.Second, Files: time.Second}
 	o.SweepInterval, o.LostReplyDelay = 500*time.Millisecond, memory.VisibilityDelay
+	o.StatusDelay = 100 * time.Millisecond
 	for _, port := range []*int{&o.WebhookPort, &o.KubeletPort} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {

@@ -13,7 +13,7 @@ import (
 
 // Default prepares an opted-in Pod for placement. Running it again changes nothing. It only edits in
 // place and appends, because moving a list's items would part them from fields that we cannot decode.
-func (w *Webhook) Default(_ context.Context, pod *corev1.Pod) error {
+func (w *Webhook) Default(ctx context.Context, pod *corev1.Pod) error {
 	if !w.handles(pod) {
 		return nil
 	}
@@ -28,6 +28,7 @@ func (w *Webhook) Default(_ context.Context, pod *corev1.Pod) error {
 	// A cloud's route controller brings this one on a node that it cannot route to, and no Pod of ours needs a route.
 	tolerate(&pod.Spec, corev1.TaintNodeNetworkUnavailable, corev1.TaintEffectNoSchedule)
 	defaultGPUCount(pod)
+	w.readyForLocalGang(ctx, pod)
 	return nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/native"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/providers"
 )
@@ -79,10 +80,10 @@ func (w *Webhook) checkPool(ctx context.Context, pod *corev1.Pod, report podspec
 	}
 
 	// A Pod is often applied together with its pool and namespace, so the cache is trusted only to say yes.
-	if v, err := w.readPool(ctx, w.Cache, name, pod.Namespace, report); err == nil && len(v.errors)+len(v.warnings) == 0 {
+	if v, err := w.readPool(ctx, w.Cache, name, pod, report); err == nil && len(v.errors)+len(v.warnings) == 0 {
 		return v
 	}
-	v, err := w.readPool(ctx, w.Live, name, pod.Namespace, report)
+	v, err := w.readPool(ctx, w.Live, name, pod, report)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "admitting a Pod without checking its pool", "nodePool", name)
 		return warning("NodePool %q could not be checked just now; it is checked again before the Pod is placed", name)
@@ -90,7 +91,7 @@ func (w *Webhook) checkPool(ctx context.Context, pod *corev1.Pod, report podspec
 	return v
 }
 
-func (w *Webhook) readPool(ctx context.Context, reader client.Reader, name, namespace string, report podspec.Report) (verdict, error) {
+func (w *Webhook) readPool(ctx context.Context, reader client.Reader, name string, pod *corev1.Pod, report podspec.Report) (verdict, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 
@@ -102,25 +103,36 @@ func (w *Webhook) readPool(ctx context.Context, reader client.Reader, name, name
 		return verdict{}, fmt.Errorf("reading the NodePool: %w", err)
 	}
 
-	if pool.Spec.NamespaceSelector != nil {
-		ns := metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
-		if err := reader.Get(ctx, client.ObjectKey{Name: namespace}, &ns); err != nil {
-			return verdict{}, fmt.Errorf("reading the namespace: %w", err)
-		}
-		switch allowed, err := podspec.PoolAllows(&pool, ns.Labels); {
-		case err != nil:
-			return refusal(field.Forbidden(poolLabel, err.Error())), nil
-		case !allowed:
-			return refusal(field.Forbidden(poolLabel, fmt.Sprintf(
-				"namespace %q does not match the namespaceSelector of NodePool %q; use another pool, or ask its owner", namespace, name))), nil
-		}
+	v, err := checkNamespace(ctx, reader, pod.Namespace, poolLabel, "NodePool", name, pool.Spec.NamespaceSelector)
+	if err != nil || len(v.errors) > 0 {
+		return v, err
 	}
 	// A permission is worth asking for only if a provider could use it.
-	v := w.checkProviders(&pool, report)
-	if len(v.errors) == 0 {
+	if v = w.checkProviders(&pool, report); len(v.errors) == 0 {
 		v.errors = report.ForbiddenBy(&pool)
 	}
-	return v, nil
+	queue, err := readQueue(ctx, reader, pod, &pool)
+	return verdict{errors: append(v.errors, queue.errors...), warnings: append(v.warnings, queue.warnings...)}, err
+}
+
+// checkNamespace refuses a namespace that the selector of a pool or queue excludes.
+func checkNamespace(ctx context.Context, reader client.Reader, namespace string, label *field.Path, kind, name string, selector *metav1.LabelSelector) (verdict, error) {
+	if selector == nil {
+		return verdict{}, nil
+	}
+	ns := metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
+	if err := reader.Get(ctx, client.ObjectKey{Name: namespace}, &ns); err != nil {
+		return verdict{}, fmt.Errorf("reading the namespace: %w", err)
+	}
+	owner := fmt.Sprintf("%s %q", kind, name)
+	switch allowed, err := podspec.Allows(owner, selector, ns.Labels); {
+	case err != nil:
+		return refusal(field.Forbidden(label, err.Error())), nil
+	case !allowed:
+		return refusal(field.Forbidden(label, fmt.Sprintf(
+			"namespace %q does not match the namespaceSelector of %s; use another, or ask its owner", namespace, owner))), nil
+	}
+	return verdict{}, nil
 }
 
 // checkProviders refuses a Pod unless one provider of the pool can do all that it asks.
@@ -129,17 +141,22 @@ func (w *Webhook) checkProviders(pool *v1alpha1.NodePool, report podspec.Report)
 		report.Uses = append(slices.Clip(report.Uses), podspec.Use{Feature: providers.FeatureEgress, Path: poolLabel})
 	}
 
-	lackedBy := map[podspec.Use][]string{}
+	known := map[string]providers.Capabilities{v1alpha1.ProviderLocal: native.Capabilities}
 	for _, driver := range w.Drivers {
-		if !slices.ContainsFunc(pool.Spec.Providers, func(p v1alpha1.PoolProvider) bool { return p.Name == driver.Name() }) {
+		known[driver.Name()] = driver.Capabilities()
+	}
+	lackedBy := map[podspec.Use][]string{}
+	for _, entry := range pool.Spec.Providers {
+		capabilities, ok := known[entry.Name]
+		if !ok {
 			continue
 		}
-		lacking := report.Lacking(driver.Capabilities())
+		lacking := report.Lacking(capabilities)
 		if len(lacking) == 0 {
 			return verdict{}
 		}
 		for _, use := range lacking {
-			lackedBy[use] = append(lackedBy[use], driver.Name())
+			lackedBy[use] = append(lackedBy[use], entry.Name)
 		}
 	}
 	if len(lackedBy) == 0 {

@@ -35,6 +35,8 @@ type Options struct {
 	Timeouts       workload.Timeouts
 	SweepInterval  time.Duration
 	LostReplyDelay time.Duration
+	// StatusDelay gathers changes to a pool or queue into one write. SpendInterval is how often spend is saved while nothing changes.
+	StatusDelay, SpendInterval time.Duration
 }
 
 // DefaultOptions returns the options of a manager that is given no flags.
@@ -55,6 +57,8 @@ func DefaultOptions() Options {
 		},
 		SweepInterval:  time.Minute,
 		LostReplyDelay: 30 * time.Second,
+		StatusDelay:    time.Second,
+		SpendInterval:  time.Minute,
 	}
 }
 

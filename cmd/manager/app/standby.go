@@ -27,7 +27,7 @@ const (
 // The controllers themselves are made only on election, since their deadlines count from then.
 func warmCache(ctx context.Context, mgr ctrl.Manager) error {
 	for _, kind := range []client.Object{
-		&corev1.Pod{}, &corev1.Node{}, &corev1.Secret{}, &v1alpha1.NodePool{}, &v1alpha1.Sandbox{},
+		&corev1.Pod{}, &corev1.Node{}, &corev1.Secret{}, &v1alpha1.NodePool{}, &v1alpha1.Queue{}, &v1alpha1.Sandbox{},
 		&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}},
 	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, kind); err != nil {

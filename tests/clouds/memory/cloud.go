@@ -31,6 +31,10 @@ type Faults struct {
 	FailPulls bool
 	// Lifetime limits the life of new instances.
 	Lifetime time.Duration
+	// Price replaces the usual one.
+	Price providers.Price
+	// Capacity, if set, is how many instances the region has.
+	Capacity int
 	// BillingLimit is the account's, for as long as any region has one.
 	BillingLimit string
 }
@@ -40,6 +44,11 @@ type Instance struct {
 	providers.Instance
 	Account string
 	Pod     types.UID
+	// Offer and Gang are what was asked for.
+	Offer providers.Offer
+	Gang  string
+	// Beside are the IDs of the instances that were not Gone when this one was launched.
+	Beside []string
 	// Overlapped means that the Pod had another instance when this one was launched.
 	Overlapped bool
 	// Runs counts how often the workload was started.

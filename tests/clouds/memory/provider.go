@@ -19,11 +19,13 @@ const (
 	Refused = "refused"
 	// Note is on every offer.
 	Note = "it is larger than asked"
+	// Price is the usual one, of any instance.
+	Price = 3*providers.Dollar + 950_000
 	// VisibilityDelay is how long the cloud is allowed to hide a new instance.
 	VisibilityDelay = 3 * time.Second
 )
 
-// Driver opens a Cloud under any provider's name. Of the optional features it has only Connect and the security settings.
+// Driver opens a Cloud under any provider's name. Of the optional features it has only Connect, gangs and the security settings.
 type Driver struct {
 	Cloud *Cloud
 	As    string
@@ -34,7 +36,10 @@ func (d Driver) Name() string { return d.As }
 
 // Capabilities implements providers.Driver.
 func (Driver) Capabilities() providers.Capabilities {
-	return providers.Capabilities{Features: []providers.Feature{providers.FeatureConnect, providers.FeatureSecurityContext, providers.FeaturePrivileged}, VisibilityDelay: VisibilityDelay, MaxLifetime: 24 * time.Hour}
+	return providers.Capabilities{
+		Features:        []providers.Feature{providers.FeatureConnect, providers.FeatureGang, providers.FeatureSecurityContext, providers.FeaturePrivileged},
+		VisibilityDelay: VisibilityDelay, MaxLifetime: 24 * time.Hour,
+	}
 }
 
 // Open implements providers.Driver.
@@ -79,7 +84,7 @@ func (p *provider) Offers(needs providers.Needs) []providers.Offer {
 	for _, name := range slices.Sorted(maps.Keys(p.regions)) {
 		offers = append(offers, providers.Offer{
 			Region: name, ByNameOnly: true, CapacityType: v1alpha1.CapacityOnDemand,
-			InstanceType: cmp.Or(needs.GPUString(), "cpu"), Price: 3*providers.Dollar + 950_000, Note: Note,
+			InstanceType: cmp.Or(needs.GPUString(), "cpu"), Price: cmp.Or(p.regions[name].faults.Price, Price), Note: Note,
 		})
 	}
 	return offers
@@ -107,6 +112,18 @@ func (p *provider) Launch(ctx context.Context, req providers.LaunchRequest) (pro
 		if err != nil || !faults.Hide {
 			ref.ID = fmt.Sprintf("i-%d", len(p.ledger))
 			instance = &Instance{Instance: providers.Instance{Ref: ref, State: providers.Held}, Account: p.account, Pod: req.Pod.UID}
+			instance.Offer, instance.Gang = req.Offer, req.Gang
+			here := 0
+			for _, other := range p.ledger {
+				if other.State != providers.Gone {
+					if instance.Beside = append(instance.Beside, other.ID); other.Region == ref.Region {
+						here++
+					}
+				}
+			}
+			if faults.Capacity > 0 && here >= faults.Capacity {
+				return fmt.Errorf("%w: all %d are taken", providers.ErrNoCapacity, here)
+			}
 			if faults.Queue {
 				instance.State, instance.Message = providers.Queued, "position 7"
 			}

@@ -107,3 +107,8 @@ func (*provider) Exec(context.Context, providers.Ref, string, []string, provider
 func (*provider) Dial(context.Context, providers.Ref, int32) (io.ReadWriteCloser, error) {
 	return nil, errors.ErrUnsupported
 }
+
+// Address implements providers.Addresser. It is the instance's ID, which a test can recognize.
+func (p *provider) Address(ctx context.Context, ref providers.Ref, _ *corev1.Pod, _ providers.Inputs) (string, error) {
+	return ref.ID, p.with(ctx, ref, "Address", func(*Instance, Faults) error { return nil })
+}

@@ -459,8 +459,8 @@ spec:
                     description: Message becomes the Pod's.
                     type: string
                   reason:
-                    description: 'Reason becomes the Pod''s: BudgetExhausted, GangMemberFailed
-                      or LocalRoomLost.'
+                    description: Reason is BudgetExhausted, GangMemberFailed, GangIncomplete,
+                      GangTimeout or LocalRoomLost. A Pod that is stopped gets it.
                     type: string
                 required:
                 - message

@@ -164,6 +164,7 @@ rules:
   resources:
   - nodeclaims/status
   - nodepools/status
+  - queues/status
   - sandboxes/finalizers
   verbs:
   - update
@@ -171,6 +172,7 @@ rules:
   - nebula.inftyai.com
   resources:
   - nodepools
+  - queues
   - sandboxes
   verbs:
   - get
@@ -182,6 +184,14 @@ rules:
   - sandboxes/status
   verbs:
   - patch
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - podgroups
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

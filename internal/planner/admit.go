@@ -1,0 +1,248 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nebula/nebula/api/v1alpha1"
+)
+
+// Ticket is a Request that waits its turn.
+type Ticket struct {
+	Request
+	// Key is unique, and settles ties.
+	Key string
+	// Class is the same for tickets that would get the same Decision.
+	Class string
+	// Queue is empty for Pods that name none.
+	Pool, Queue string
+	Priority    int32
+	Created     time.Time
+	// Demand is what the Pods request together.
+	Demand Usage
+	// FirstSince is when the ticket was first given Verdict.First, or zero.
+	FirstSince time.Time
+}
+
+// Tally is what a pool or a queue holds and has spent.
+type Tally struct {
+	Used Usage
+	// Placed counts its holdings by provider.
+	Placed map[string]int
+	// ExhaustedUntil is the end of the period, while the budget is spent.
+	ExhaustedUntil time.Time
+}
+
+// Pool is a NodePool as Admit sees it.
+type Pool struct {
+	Spec *v1alpha1.NodePoolSpec
+	Tally
+}
+
+// Queue is a Queue as Admit sees it.
+type Queue struct {
+	Spec *v1alpha1.QueueSpec
+	Tally
+}
+
+// State is everything that admission depends on, besides the tickets.
+type State struct {
+	Pools    map[string]Pool
+	Queues   map[string]Queue
+	Holdings map[types.UID]*Holding
+	Market   Market
+	Blocks   Blocks
+	Now      time.Time
+}
+
+// Wait says why a ticket gets nothing yet. It has no running totals in it, so it stays the same while others come and go.
+type Wait struct {
+	Reason, Message string
+	// RetryAt is when time alone may change that, or zero.
+	RetryAt time.Time
+}
+
+// Verdict is a Choice and a Holding for each of a ticket's Pods, or else a Wait.
+type Verdict struct {
+	Choices  []Choice
+	Holdings []Holding
+	Wait
+	// First means that capacity is being kept for the ticket as it comes free.
+	First bool
+}
+
+// Admit returns a Verdict for each ticket, in the same order. A ticket whose pool or queue is missing gets an empty one.
+//
+// Tickets take turns by their queue's priority, then its share of what is held, then their own priority,
+// then age. The first that does not fit has capacity kept for it: later ones may fill a gap only as far as
+// it would still fit beside them. It thus waits for nothing but the work that was there before it.
+func Admit(state State, tickets []*Ticket) []Verdict {
+	p := &pass{
+		State: state, rooms: newRooms(state.Holdings, time.Time{}), pools: map[string]*book{}, queues: map[string]*book{},
+		outlook: map[string]Decision{}, denied: map[[2]string]Wait{},
+	}
+	verdicts := make([]Verdict, len(tickets))
+	for i := range p.turns(tickets) {
+		verdicts[i] = p.consider(tickets[i])
+	}
+	return verdicts
+}
+
+// pass is one call of Admit.
+type pass struct {
+	State
+	rooms         *rooms
+	pools, queues map[string]*book
+	// outlook is each class's Decision in an empty pool, and denied its Wait in each queue. Capacity
+	// only shrinks during a pass, so what one ticket is denied, so are all like it.
+	outlook map[string]Decision
+	denied  map[[2]string]Wait
+	// launching is where gangs are getting their instances. It is made on first use.
+	launching map[lane]bool
+}
+
+// lane is capacity that two gangs could each get half of.
+type lane struct {
+	Site
+	accelerator string
+}
+
+func (p *pass) consider(t *Ticket) Verdict {
+	like := [2]string{t.Class, t.Queue}
+	if wait, denied := p.denied[like]; denied {
+		return Verdict{Wait: wait}
+	}
+	verdict := p.judge(t, p.pool(t.Pool), p.queue(t.Queue))
+	if verdict.Choices == nil {
+		p.denied[like] = verdict.Wait
+	}
+	return verdict
+}
+
+func (p *pass) judge(t *Ticket, pool, queue *book) Verdict {
+	since := t.FirstSince
+	if since.IsZero() {
+		since = p.Now
+	}
+	in := Input{
+		Request: t.Request, Pool: p.Pools[t.Pool].Spec, Market: p.Market, Blocks: p.Blocks, Now: p.Now, rooms: p.rooms,
+		Placed: pool.Placed, Left: &pool.left, Budgeted: pool.budget != nil || queue.budget != nil, Exhausted: pool.exhausted() || queue.exhausted(),
+	}
+	if d, over := t.Demand.Exceeds(queue.limit); over {
+		return waiting(v1alpha1.ReasonQueued, "%s requests more than the whole %s of %s; ask for less, or have it raised", t.subject(), queue.limit.describe(d), queue.title)
+	}
+	if d, over := t.Demand.Exceeds(queue.left); over {
+		if outlook := p.foresee(t, in); outlook.Choices == nil && !outlook.Possible {
+			return p.noOffer(t, outlook)
+		}
+		verdict := queue.short(v1alpha1.ReasonQueued, d)
+		verdict.First = queue.keep(p, t.Demand, since)
+		return verdict
+	}
+
+	decision := Decide(in)
+	switch {
+	case decision.Choices != nil && !p.contested(t, decision.Choices):
+		return p.grant(t, decision.Choices, pool, queue)
+	case decision.Choices != nil:
+		verdict := waiting(v1alpha1.ReasonWaitingForGang, "another gang is launching in the same region; gangs take turns, so that neither gets half")
+		verdict.First = p.keep(p.holdings(t, decision.Choices), since, pool, queue)
+		return verdict
+	case decision.Wanted != nil && in.Exhausted && decision.Wanted[Hourly] > 0:
+		if queue.exhausted() {
+			return queue.spent(decision)
+		}
+		return pool.spent(decision)
+	case decision.Wanted != nil:
+		d, _ := decision.Wanted.Exceeds(pool.left)
+		verdict := pool.short(v1alpha1.ReasonLimitReached, d)
+		verdict.RetryAt, verdict.First = decision.RetryAt, p.keep([]Holding{{Usage: *decision.Wanted}}, since, pool, queue)
+		return verdict
+	}
+	verdict := p.noOffer(t, decision)
+	// Nothing is kept for a cloud that has sold out, since no Pod of ours can be waited for.
+	if in.Left = nil; decision.Full && p.rooms.keep(in, since) {
+		queue.keep(p, t.Demand, since)
+		verdict.First = true
+	}
+	return verdict
+}
+
+// foresee returns what a ticket would get if its pool and queue were empty.
+func (p *pass) foresee(t *Ticket, in Input) Decision {
+	key := fmt.Sprint(t.Class, in.Budgeted)
+	if _, known := p.outlook[key]; !known {
+		in.Left, in.Exhausted = nil, false
+		p.outlook[key] = Decide(in)
+	}
+	return p.outlook[key]
+}
+
+func (p *pass) keep(holdings []Holding, since time.Time, pool, queue *book) bool {
+	var wanted Usage
+	for _, h := range holdings {
+		wanted = wanted.Plus(h.Usage)
+	}
+	inPool, inQueue := pool.keep(p, wanted, since), queue.keep(p, wanted, since)
+	return inPool || inQueue
+}
+
+// contested reports whether a gang would race another for the same capacity.
+func (p *pass) contested(t *Ticket, choices []Choice) bool {
+	if !t.Gang {
+		return false
+	}
+	if p.launching == nil {
+		p.launching = map[lane]bool{}
+		for _, h := range p.Holdings {
+			if h.Launching {
+				p.launching[lane{SiteOf(h.Target), h.Accelerator}] = true
+			}
+		}
+	}
+	return slices.ContainsFunc(choices, func(c Choice) bool { return p.launching[lane{SiteOf(c.Target), c.Accelerator}] })
+}
+
+func (p *pass) holdings(t *Ticket, choices []Choice) []Holding {
+	holdings := make([]Holding, len(choices))
+	for i, choice := range choices {
+		h := choice.holding(&t.Pods[i])
+		h.Pool, h.Queue, h.Since, h.Launching = t.Pool, t.Queue, p.Now, t.Gang
+		holdings[i] = h
+	}
+	return holdings
+}
+
+func (p *pass) grant(t *Ticket, choices []Choice, pool, queue *book) Verdict {
+	holdings := p.holdings(t, choices)
+	for _, h := range holdings {
+		pool.take(h)
+		queue.take(h)
+		p.rooms.book(h)
+		if h.Launching {
+			p.launching[lane{SiteOf(h.Target), h.Accelerator}] = true
+		}
+	}
+	return Verdict{Choices: choices, Holdings: holdings}
+}
+
+func (p *pass) noOffer(t *Ticket, decision Decision) Verdict {
+	verdict := waiting(v1alpha1.ReasonNoOffer, "NodePool %s has no offer now: %s", t.Pool, strings.Join(decision.Answers, "; "))
+	verdict.RetryAt = decision.RetryAt
+	return verdict
+}
+
+func (t *Ticket) subject() string {
+	if t.Gang {
+		return "the gang"
+	}
+	return "the Pod"
+}
+
+func waiting(reason, format string, args ...any) Verdict {
+	return Verdict{Wait: Wait{Reason: reason, Message: fmt.Sprintf(format, args...)}}
+}

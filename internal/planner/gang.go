@@ -1,0 +1,159 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/room"
+	"github.com/nebula/nebula/providers"
+)
+
+// venue is what the members of a gang have in common.
+type venue struct {
+	Site
+	capacityType v1alpha1.CapacityType
+	// kind indexes each member's GPU types. A member with fewer takes its last.
+	kind int
+}
+
+// menu is a Pod's best offer at each venue, in the order in which the venues were met.
+type menu struct {
+	venues []venue
+	best   map[venue]candidate
+	// open is false for a venue whose offers are all out for now.
+	open map[venue]bool
+}
+
+// option is a venue that has an offer for every member.
+type option struct {
+	// candidate ranks the option, at the members' total price.
+	candidate
+	seats []candidate
+}
+
+func (s *search) forGang() Decision {
+	options := s.options()
+	slices.SortStableFunc(options, func(a, b option) int { return compare(s.Pool.Strategy, &a.candidate, &b.candidate) })
+	for i, o := range options {
+		if choices := s.seat(options[i : i+1]); choices != nil {
+			return Decision{Choices: choices}
+		}
+		// A split is tried once the last of a network's clusters has proved too small by itself.
+		if !s.Split || slices.ContainsFunc(options[i+1:], o.joins) {
+			continue
+		}
+		if joined := slices.DeleteFunc(slices.Clone(options), func(other option) bool { return !o.joins(other) }); len(joined) > 1 {
+			if choices := s.seat(joined); choices != nil {
+				return Decision{Choices: choices}
+			}
+		}
+	}
+	return s.why
+}
+
+func (o option) joins(other option) bool {
+	return o.offer.Network != "" && o.offer.Network == other.offer.Network && o.provider == other.provider && o.tier == other.tier && o.kind == other.kind
+}
+
+// options returns the venues that could take the whole gang now, if they had room.
+func (s *search) options() []option {
+	menus, byClass, widest := make([]menu, len(s.Pods)), map[string]menu{}, 0
+	for i := range s.Pods {
+		pod := &s.Pods[i]
+		if _, known := byClass[pod.Class]; !known {
+			byClass[pod.Class] = s.menu(pod)
+		}
+		if menus[i] = byClass[pod.Class]; len(pod.Alternatives) > len(s.Pods[widest].Alternatives) {
+			widest = i
+		}
+	}
+
+	var options []option
+venues:
+	for _, v := range menus[widest].venues {
+		o, open, charge := option{candidate: menus[widest].best[v]}, true, Usage{}
+		o.price = 0
+		for i, m := range menus {
+			own := v
+			own.kind = min(v.kind, len(s.Pods[i].Alternatives))
+			c, offered := m.best[own]
+			if !offered {
+				s.sayOf(v.Provider, "some regions have no offer for one of the gang's Pods")
+				continue venues
+			}
+			o.seats, open, charge = append(o.seats, c), open && m.open[own], charge.Plus(c.charge())
+			o.lastTried, o.price = max(o.lastTried, c.lastTried), addPrices(o.price, c.price)
+		}
+		if !s.withinLimits(v.Provider, charge) {
+			continue
+		}
+		if s.why.Possible = true; open {
+			if o.snapshot != nil {
+				_, o.room = s.rooms.sheet(&o.candidate).Find(s.roomRequest(&s.Pods[widest], &o.candidate))
+			}
+			options = append(options, o)
+		}
+	}
+	return options
+}
+
+func addPrices(a, b providers.Price) providers.Price {
+	if a == providers.PriceUnknown || b == providers.PriceUnknown {
+		return providers.PriceUnknown
+	}
+	return a + b
+}
+
+func (s *search) menu(pod *Pod) menu {
+	m := menu{best: map[venue]candidate{}, open: map[venue]bool{}}
+	for c := range s.candidates(pod) {
+		if !s.allowed(pod, c) {
+			continue
+		}
+		v, open := venue{Site: c.site(), capacityType: c.offer.CapacityType, kind: c.kind}, s.available(c)
+		best, met := m.best[v]
+		if !met {
+			m.venues = append(m.venues, v)
+		}
+		if !met || open && (!m.open[v] || compare(s.Pool.Strategy, c, &best) < 0) {
+			m.best[v], m.open[v] = *c, open
+		}
+	}
+	return m
+}
+
+// seat gives each member the first of some options that has room for it. It returns nil unless all fit.
+func (s *search) seat(options []option) []Choice {
+	sheets := make([]*room.Sheet, len(options))
+	for i := range options {
+		if options[i].snapshot != nil {
+			sheets[i] = s.rooms.sheet(&options[i].candidate).Clone()
+		}
+	}
+	var (
+		choices []Choice
+		charge  Usage
+	)
+members:
+	for member := range s.Pods {
+		for i, o := range options {
+			c := o.seats[member]
+			if sheets[i] != nil {
+				request := s.roomRequest(&s.Pods[member], &c)
+				if c.node, c.room = sheets[i].Find(request); c.room == 0 {
+					continue
+				}
+				sheets[i].Book(room.Booking{Node: c.node, Request: request})
+			}
+			choices, charge = append(choices, c.choice()), charge.Plus(c.charge())
+			continue members
+		}
+		s.full(&options[0].candidate, fmt.Sprintf("all %d Pods of the gang", len(s.Pods)))
+		return nil
+	}
+	if !s.affordable(charge) {
+		return nil
+	}
+	return choices
+}
