@@ -3,7 +3,7 @@
 source "$ROOT/scripts/lib/lab.sh"
 
 # These stories are left to `make soak`, so that CI ends within half an hour on two cores.
-SOAK_STORIES='^Test(E2EContract|OurOutage|TwoClusters|GitOps|Helm3|CertManager|Release)'
+SOAK_STORIES='^Test(E2EContract|OurOutage|TwoClusters|AGangOnAWS|GitOps|Helm3|CertManager|Release)'
 
 e2e() {
   local parts=(./providers/kubernetes)
@@ -15,6 +15,11 @@ e2e() {
   step "Testing the installed chart, except for the stories in 'make soak'"
   # A cluster holds one install, so these packages take turns.
   on_cluster e2e -p 1 -skip "$SOAK_STORIES" ./tests/e2e ./tests/e2e/daytwo "$@"
+  has_members || return 0
+  # Last, so that no other suite shares the machine with them.
+  scripts/lab members
+  step "Testing queues and gangs on the member clusters"
+  on_cluster e2e ./tests/e2e/members "$@"
 }
 
 soak() {
@@ -67,9 +72,12 @@ need_cluster() {
   step "Testing on the cluster of $NEBULA_E2E_KUBECONFIG"
   export KUBECONFIG=$NEBULA_E2E_KUBECONFIG
   can_boot_machines || step "Leaving out AWS: its machines need a namespaced lab"
+  has_members || step "Leaving out queues and gangs: their member clusters need a namespaced lab"
 }
 
 can_boot_machines() { [[ -n ${NEBULA_E2E_EC2_HOST:-} ]]; }
+
+has_members() { [[ -n ${NEBULA_E2E_MEMBERS:-} ]]; }
 
 # on_cluster TAG GO_TEST_ARG...
 on_cluster() {

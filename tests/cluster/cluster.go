@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -58,13 +59,28 @@ func Connect() (*Cluster, error) {
 	c.Chart, errs[1] = Env("NEBULA_E2E_CHART")
 	c.ManagerImage, errs[2] = Env("NEBULA_E2E_IMAGE")
 	c.WorkloadImage, errs[3] = Env("NEBULA_E2E_WORKLOAD_IMAGE")
-	err := errors.Join(errs[:]...)
-	if err != nil {
+	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
+	return c.connect()
+}
 
+// ConnectMember reaches one of the lab's member clusters, and returns the path of Nebula's own kubeconfig for it.
+func ConnectMember(name string) (member *Cluster, kubeconfig string, err error) {
+	dir, err := Env("NEBULA_E2E_MEMBERS")
+	if err != nil {
+		return nil, "", err
+	}
+	member, err = (&Cluster{Kubeconfig: filepath.Join(dir, name, "admin.kubeconfig")}).connect()
+	if err != nil {
+		return nil, "", fmt.Errorf("%w: start the members with scripts/lab members", err)
+	}
+	return member, filepath.Join(dir, name, "nebula.kubeconfig"), nil
+}
+
+func (c *Cluster) connect() (_ *Cluster, err error) {
 	if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig); err != nil {
-		return nil, fmt.Errorf("reading NEBULA_E2E_KUBECONFIG: %w", err)
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	c.Config.QPS = -1
 	scheme := runtime.NewScheme()

@@ -28,7 +28,7 @@ const (
 var (
 	imageLine = regexp.MustCompile(`(?m)^(\s+image:) \S+`)
 	// goals is the condition that shows that an object of each kind works.
-	goals = map[string]string{"NodePool": "Ready", "Pod": "Ready", "Sandbox": "Ready", "Deployment": "Available", "Job": "Complete"}
+	goals = map[string]string{"NodePool": "Ready", "Queue": "Ready", "Pod": "Ready", "Sandbox": "Ready", "Deployment": "Available", "Job": "Complete"}
 )
 
 func TestEveryExampleWorks(t *testing.T) {

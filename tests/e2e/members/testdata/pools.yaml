@@ -1,0 +1,16 @@
+apiVersion: nebula.inftyai.com/v1alpha1
+kind: NodePool
+metadata:
+  name: members
+spec:
+  providers:
+    - name: kubernetes
+---
+apiVersion: nebula.inftyai.com/v1alpha1
+kind: NodePool
+metadata:
+  name: local-first
+spec:
+  providers:
+    - name: local
+    - name: kubernetes
