@@ -6,9 +6,9 @@ source "$ROOT/scripts/lib/modal.sh"
 
 NAMESPACE=nebula-system
 
-# install_nebula [clouds] also starts the clouds' stand-ins if it is asked to, as far as the lab's mode can run them.
+# install_nebula [clouds] also starts the clouds' stand-ins and the member clusters, as far as the lab's mode can run them.
 install_nebula() {
-  local dir=${LAB_DIR//,/\\,} flags=() pools=(fake kubernetes modal)
+  local dir=${LAB_DIR//,/\\,} member flags=() pools=(fake kubernetes modal)
   lab_image
   if [[ $MODE == plain ]]; then
     install_as_process
@@ -20,11 +20,17 @@ install_nebula() {
       start_ec2
       flags+=(--set "providers.aws.endpoint=http://$NODE_IP:$EC2_PORT" --set-file "providers.aws.credentialsFile=$dir/aws/credentials")
       pools+=(aws)
+      start_members
+      flags+=(--values members.yaml)
+      for member in "${MEMBERS[@]}"; do
+        flags+=(--set-file "providers.kubernetes.clusters.$member.kubeconfig=$dir/members/$member/nebula.kubeconfig")
+      done
     else
-      step "There will be no pool 'aws': its machines need LAB_MODE=namespaced"
+      step "There will be no pool 'aws' and no member clusters: they need LAB_MODE=namespaced"
     fi
     install_as_pods "${flags[@]}" <"$LAB_DIR/modal/values.yaml"
     add_pools "${pools[@]}"
+    [[ $MODE != namespaced ]] || add_member_pools
   else
     install_as_pods
     add_pools fake kubernetes
@@ -102,6 +108,12 @@ EOF
   done
   quietly lab_run kubectl wait --for=condition=Ready --timeout=60s "${@/#/nodepool/}"
   step "Nebula is installed in $NAMESPACE, with NodePools: $*"
+}
+
+add_member_pools() {
+  quietly lab_run kubectl apply --filename - <"$CONFIG/member-pools.yaml"
+  quietly lab_run kubectl wait --for=condition=Ready --timeout=60s --filename - <"$CONFIG/member-pools.yaml"
+  step "The member clusters have the NodePools: members local-first"
 }
 
 show_manager_logs() {

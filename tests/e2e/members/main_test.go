@@ -21,8 +21,9 @@ import (
 	"github.com/nebula/nebula/tests/cluster"
 )
 
-// The NodePools of testdata/pools.yaml.
+// The NodePools that `make lab` also has.
 const (
+	poolsFile  = "../../../scripts/config/member-pools.yaml"
 	onMembers  = "members"
 	localFirst = "local-first"
 )
@@ -70,7 +71,7 @@ func run(ctx context.Context, m *testing.M) (err error) {
 	if err := home.Install(ctx, flags); err != nil {
 		return err
 	}
-	if _, err := home.kubectl(nil, "apply", "--filename=testdata/pools.yaml"); err != nil {
+	if _, err := home.kubectl(nil, "apply", "--filename", poolsFile); err != nil {
 		return err
 	}
 	if _, err := home.kubectl(nil, "wait", "nodepools", "--all", "--for=condition=Ready", patience); err != nil {

@@ -4,7 +4,7 @@ metadata:
   name: members
 spec:
   providers:
-    - name: kubernetes
+    - {name: kubernetes, regions: [east, west]}
 ---
 apiVersion: nebula.inftyai.com/v1alpha1
 kind: NodePool
@@ -12,5 +12,5 @@ metadata:
   name: local-first
 spec:
   providers:
-    - name: local
-    - name: kubernetes
+    - {name: local}
+    - {name: kubernetes, regions: [east, west]}
