@@ -3,7 +3,9 @@ package providers
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -20,6 +22,21 @@ func TestPricesPrintInDollars(t *testing.T) {
 	for price, want := range map[Price]string{0: "0.00", 526_000: "0.526", 3_950_000: "3.95", 12_000_001: "12.000001", PriceUnknown: ""} {
 		NewWithT(t).Expect(price.String()).To(Equal(want))
 	}
+}
+
+func FuzzParsePrice(f *testing.F) {
+	for _, seed := range []string{"0", "3.95", "999999999.999999", "1.0000001", "1e3", "-1", "1.", "٣"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		price, err := ParsePrice(text)
+		if err != nil {
+			return
+		}
+		g := NewWithT(t)
+		g.Expect(ParsePrice(price.String())).To(Equal(price))
+		g.Expect(strconv.ParseFloat(text, 64)).To(BeNumerically("~", price.For(time.Hour), 1e-6))
+	})
 }
 
 // Running instances are found by their tags and tokens, so these values are for ever.

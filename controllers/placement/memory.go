@@ -16,8 +16,12 @@ import (
 	"github.com/nebula/nebula/internal/podstatus"
 )
 
-// gangMemory is how long a gang that has stopped trying is remembered to have tried.
-const gangMemory = time.Hour
+const (
+	// gangMemory is how long a gang that has stopped trying is remembered to have tried.
+	gangMemory = time.Hour
+	// maxGangBackoff is the most times failover.blocklistTTL that a gang avoids an offer which keeps failing it.
+	maxGangBackoff = 8
+)
 
 // memory is what the claims have shown of the providers. Losing it costs an attempt that fails again.
 type memory struct {
@@ -58,10 +62,7 @@ func (m *memory) learnOfGang(claim *v1alpha1.NodeClaim) {
 	case claim.Refused():
 		attempt = *claim.Answer()
 	case why != nil && why.Reason == v1alpha1.RevokedGangTimeout && !claims.Held(claim):
-		attempt = v1alpha1.Attempt{
-			Target: claim.Spec.Target, Message: why.Message, Scope: v1alpha1.ScopeClaim,
-			BlockedUntil: new(metav1.NewMicroTime(now.Add(claim.Spec.Failover.BlocklistTTL.Duration))),
-		}
+		attempt = v1alpha1.Attempt{Target: claim.Spec.Target, Message: why.Message}
 	case len(claim.Status.Gang.Peers) > 0 && why == nil:
 		delete(m.gangs, key)
 		return
@@ -70,12 +71,18 @@ func (m *memory) learnOfGang(claim *v1alpha1.NodeClaim) {
 	}
 
 	history := m.gangs[key]
-	// One launch says the same thing in many claims, and many times in each.
-	if slices.ContainsFunc(history, func(a v1alpha1.Attempt) bool {
-		return a.Target == attempt.Target && a.Time.After(claim.Spec.AttemptTime.Time)
-	}) {
-		return
+	pause := claim.Spec.Failover.BlocklistTTL.Duration
+	for _, earlier := range history {
+		switch {
+		case earlier.Target != attempt.Target:
+		case earlier.Time.After(claim.Spec.AttemptTime.Time):
+			return // one launch says the same thing in many claims, and many times in each
+		default:
+			// A partial set is paid for each time that it is tried.
+			pause = min(2*pause, maxGangBackoff*claim.Spec.Failover.BlocklistTTL.Duration)
+		}
 	}
+	attempt.Scope, attempt.BlockedUntil = v1alpha1.ScopeClaim, new(metav1.NewMicroTime(now.Add(pause)))
 	if attempt.Number, attempt.Time = 1, metav1.NewTime(now); len(history) > 0 {
 		attempt.Number += history[len(history)-1].Number
 	}

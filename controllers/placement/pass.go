@@ -62,6 +62,9 @@ func (b *board) pass(ctx context.Context) time.Time {
 	// Until the ledger and the line are whole, only those who take nothing from anyone can go.
 	heardBy := b.started.Add(hearingLimit)
 	whole := b.ledger.Ready() && (len(b.unheard) == 0 || !b.clock.Now().Before(heardBy))
+	if whole {
+		b.ledger.Counted()
+	}
 
 	entries, gangs := make([]entry, 0, len(b.applicants)), map[gangKey][]*applicant{}
 	for _, a := range b.applicants {

@@ -126,6 +126,7 @@ func (r *Reconciler) startBoard(ctx context.Context, queue lanes.Queue) error {
 			}
 		},
 	})
+	r.board.stir() // the ledger may have become ready before anyone listened
 	go r.board.run(ctx)
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -53,7 +54,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	status, before := &queue.Status, queue.Status.DeepCopy()
 
 	statement := r.Ledger.Statement(key, queue.UID, queue.Spec.Budget, status.Cost)
-	status.Allocated, status.Pending, status.Running, status.Cost = statement.Used.Size().List(), statement.Waiting, 0, statement.Cost
+	status.Allocated, status.Cost = statement.Used.Size().List(), statement.Cost
+	status.Pending, status.Running = ptr.Deref(statement.Waiting, status.Pending), 0
 	for _, held := range statement.Held {
 		status.Running += held
 	}

@@ -21,15 +21,17 @@ func TestThePodIsWhatTheSandboxAsksForAndNoMore(t *testing.T) {
 	env := []corev1.EnvVar{{Name: "A", Value: "b"}}
 	f := newFixture(t, v1alpha1.SandboxSpec{AcceleratorType: "h100", Env: env, Resources: v1alpha1.SandboxResources{Limits: limits}})
 	sandbox := f.sandbox()
-	sandbox.Labels, sandbox.Annotations = map[string]string{"trusted": "yes"}, map[string]string{"trusted": "yes"}
+	sandbox.Labels = map[string]string{"trusted": "yes", v1alpha1.LabelQueue: "team"}
+	sandbox.Annotations = map[string]string{"trusted": "yes", v1alpha1.AnnotationMaxPrice: "5"}
 	f.Expect(api.Update(f.ctx, sandbox)).To(Succeed())
 	f.reconcile()
 
 	pod := f.pod()
 	f.Expect(metav1.IsControlledBy(pod, sandbox)).To(BeTrue())
-	f.Expect(pod.Annotations).To(BeEmpty())
+	f.Expect(pod.Annotations).To(Equal(map[string]string{v1alpha1.AnnotationMaxPrice: "5"}))
 	f.Expect(pod.Labels).To(Equal(map[string]string{
 		v1alpha1.LabelEnabled: "true", v1alpha1.LabelNodePool: "gpu", v1alpha1.LabelAcceleratorType: "h100", v1alpha1.LabelSandbox: "box",
+		v1alpha1.LabelQueue: "team",
 	}))
 	f.Expect(pod.Spec.RestartPolicy).To(Equal(corev1.RestartPolicyNever))
 	f.Expect(pod.Spec.AutomountServiceAccountToken).To(HaveValue(BeFalse()))

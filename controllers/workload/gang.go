@@ -3,13 +3,29 @@ package workload
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
+	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/providers"
 )
 
 // +kubebuilder:rbac:groups=nebula.inftyai.com,resources=nodeclaims/status,verbs=update
+
+// bindableSince returns when a Pod that holds an instance could first have been ungated. A member of a
+// gang waits for the last of the others, under the gang's own deadline.
+func (w *work) bindableSince(ctx context.Context) (since time.Time, ready bool, err error) {
+	crew, err := claims.CrewOf(ctx, w.Client, w.claim)
+	since = w.claim.Answer().Time.Time
+	for i := range crew {
+		if !claims.Held(&crew[i]) {
+			return time.Time{}, false, err
+		}
+		since = podstatus.Later(since, crew[i].Answer().Time.Time)
+	}
+	return since, true, err
+}
 
 // introduced reports whether a Pod has all that it needs of its gang, or has none.
 func (w *work) introduced(ctx context.Context) (bool, error) {

@@ -34,10 +34,11 @@ func (w *work) awaitBinding(ctx context.Context) (time.Duration, error) {
 		w.fail(lost(w.claim.Status.Message))
 		return 0, w.saveStatus(ctx)
 	}
-	if w.claim.Spec.Gang != nil && podspec.Gated(w.pod) {
-		return 0, nil // the gang has its own deadline
+	since, ready, err := w.bindableSince(ctx)
+	if !ready || err != nil {
+		return 0, err
 	}
-	if left := w.remaining(w.claim.Answer().Time.Time, w.Timeouts.Bind); left > 0 {
+	if left := w.remaining(since, w.Timeouts.Bind); left > 0 {
 		return left, nil
 	}
 	message := fmt.Sprintf("the instance was released because the Pod was not bound within %s", w.Timeouts.Bind)

@@ -62,11 +62,13 @@ type Ledger struct {
 
 	mu sync.Mutex
 	// holdings has each claim's under the claim's UID, and each promise under its Pod's.
-	holdings  map[types.UID]*planner.Holding
-	entries   map[types.UID]*entry
-	books     map[Key]*book
-	tenants   map[tenant]*meter
-	waiting   map[types.NamespacedName]string
+	holdings map[types.UID]*planner.Holding
+	entries  map[types.UID]*entry
+	books    map[Key]*book
+	tenants  map[tenant]*meter
+	waiting  map[types.NamespacedName]string
+	// counted means that waiting is complete.
+	counted   bool
 	listeners []Listener
 	// version is the highest resource version of any claim that has been seen.
 	version string
@@ -214,5 +216,22 @@ func (l *Ledger) SetWaiting(pod types.NamespacedName, queue string) {
 		l.waiting[pod] = queue
 		l.book(Key{Queue, queue}).waiting++
 		l.announce(Key{Queue, queue})
+	}
+}
+
+// Counted says that SetWaiting has been called for every Pod that was waiting when this leader began.
+func (l *Ledger) Counted() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.counted {
+		l.counted = true
+		l.announceAll()
+	}
+}
+
+func (l *Ledger) announceAll() {
+	l.announce(Key{}) // for those who listen though there are no books
+	for key := range l.books {
+		l.announce(key)
 	}
 }

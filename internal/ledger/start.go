@@ -7,9 +7,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/lanes"
@@ -46,10 +46,7 @@ func (l *Ledger) Start(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	close(l.ready)
-	l.announce(Key{}) // for those who listen though there are no books
-	for key := range l.books {
-		l.announce(key)
-	}
+	l.announceAll()
 	return nil
 }
 
@@ -81,22 +78,23 @@ func (l *Ledger) loadTotals(ctx context.Context) error {
 	if err := errors.Join(l.Live.List(ctx, &pools), l.Live.List(ctx, &queues)); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	load := func(kind Kind, obj client.Object, cost *v1alpha1.Cost) {
-		b := l.book(Key{kind, obj.GetName()})
-		if b.uid = obj.GetUID(); cost != nil {
-			b.load(cost)
-			b.inherited = cost.Through.Time
-		}
+	for _, pool := range pools.Items {
+		l.load(Key{Pool, pool.Name}, pool.UID, pool.Status.Cost)
 	}
-	for i := range pools.Items {
-		load(Pool, &pools.Items[i], pools.Items[i].Status.Cost)
-	}
-	for i := range queues.Items {
-		load(Queue, &queues.Items[i], queues.Items[i].Status.Cost)
+	for _, queue := range queues.Items {
+		l.load(Key{Queue, queue.Name}, queue.UID, queue.Status.Cost)
 	}
 	return nil
+}
+
+func (l *Ledger) load(key Key, uid types.UID, cost *v1alpha1.Cost) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := l.book(key)
+	if b.uid = uid; cost != nil {
+		b.load(cost)
+		b.inherited = cost.Through.Time
+	}
 }
 
 // catchUp waits until the watch has passed the newest claim that exists. If that one is deleted before

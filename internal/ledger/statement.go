@@ -19,9 +19,9 @@ import (
 // Statement is a pool's or a queue's book, for its status.
 type Statement struct {
 	Used planner.Usage
-	// Held counts the instances by provider, and Waiting the Pods that have none.
+	// Held counts the instances by provider, and Waiting the Pods that have none. That is nil while a new leader counts.
 	Held    map[string]int32
-	Waiting int32
+	Waiting *int32
 	// Cost is the stored one, unless that is out of date enough to be worth a write.
 	Cost *v1alpha1.Cost
 	// Next is when time alone calls for another statement, or zero.
@@ -37,8 +37,11 @@ func (l *Ledger) Statement(key Key, uid types.UID, budget *v1alpha1.Budget, stor
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b, now := l.bookOf(key, uid), l.Clock.Now()
-	s := Statement{Used: b.Used, Held: maps.Clone(b.held), Waiting: b.waiting, Cost: stored, key: key, settles: slices.Collect(maps.Keys(b.unsettled))}
+	s := Statement{Used: b.Used, Held: maps.Clone(b.held), Cost: stored, key: key, settles: slices.Collect(maps.Keys(b.unsettled))}
 	maps.DeleteFunc(s.Held, func(_ string, n int32) bool { return n == 0 })
+	if l.counted {
+		s.Waiting = new(b.waiting)
+	}
 
 	_, midnight := span(v1alpha1.PeriodDay, now)
 	s.Next = midnight.Sub(now)
@@ -50,7 +53,7 @@ func (l *Ledger) Statement(key Key, uid types.UID, budget *v1alpha1.Budget, stor
 	}
 
 	current := b.cost(budget, providers.Price(b.Used[planner.Hourly]))
-	if stored == nil || len(s.settles) > 0 || outdated(stored, current, budget, l.SaveInterval) {
+	if stored == nil || len(s.settles) > 0 || outdated(stored, current, budget, s.exhausted != "", l.SaveInterval) {
 		s.Cost = current
 	}
 	if !sameTotals(s.Cost, current) || b.rate > 0 {
@@ -87,12 +90,15 @@ func sameTotals(a, b *v1alpha1.Cost) bool {
 	return a.Day == b.Day && a.Week == b.Week && a.Month == b.Month
 }
 
-// outdated reports whether a stored cost is wrong, rather than just a little behind.
-func outdated(stored, current *v1alpha1.Cost, budget *v1alpha1.Budget, interval time.Duration) bool {
+// outdated reports whether a stored cost is wrong or at odds with the budget's state, rather than just a little behind.
+func outdated(stored, current *v1alpha1.Cost, budget *v1alpha1.Budget, exhausted bool, interval time.Duration) bool {
 	var then meter
 	then.load(stored)
-	return stored.Hourly != current.Hourly || stored.Spent != then.cost(budget, 0).Spent ||
-		!sameTotals(stored, current) && current.Through.Sub(stored.Through.Time) >= interval
+	if stored.Hourly != current.Hourly || stored.Spent != then.cost(budget, 0).Spent {
+		return true
+	}
+	until, _ := then.outlook(budget, current.Through.Time)
+	return !sameTotals(stored, current) && (exhausted == until.IsZero() || current.Through.Sub(stored.Through.Time) >= interval)
 }
 
 // SetCondition shows whether the budget is spent.

@@ -150,6 +150,19 @@ func TestTheHookActsOnlyForAToolThatIsRemovingTheRelease(t *testing.T) {
 		})
 	}
 
+	t.Run("a Pod on a real node is neither in the way nor drained", func(t *testing.T) {
+		claim := &v1alpha1.NodeClaim{ObjectMeta: metav1.ObjectMeta{Name: "native"}, Spec: v1alpha1.NodeClaimSpec{
+			Attempt: 1, AttemptTime: metav1.NowMicro(), Target: v1alpha1.Target{Provider: v1alpha1.ProviderLocal, Account: "local", CapacityType: "OnDemand"},
+		}}
+		NewWithT(t).Expect(c.Create(t.Context(), claim)).To(Succeed())
+		for _, drain := range []bool{false, true} {
+			r := newRelease(t, c, "helm", asRendered)
+			r.Drain = drain
+			r.Expect(r.Run(t.Context())).To(Succeed())
+			r.Expect(r.removed()).To(BeTrue())
+			r.Expect(c.Get(t.Context(), client.ObjectKeyFromObject(claim), claim)).To(Succeed())
+		}
+	})
 	t.Run("Argo CD's deletion goes on when the last instance ends", func(t *testing.T) {
 		r := newRelease(t, c, argoCDController, asRendered)
 		claim, done := r.startBusy()

@@ -82,6 +82,28 @@ func TestNoMemberIsUngatedWhileAnotherIsQueuedAndTheWaitHasALimit(t *testing.T) 
 	w.Expect(cloud.Ledger(w.first)).To(HaveEach(And(HaveField("State", providers.Gone), HaveField("Runs", 0))))
 }
 
+func TestWaitingForTheGangDoesNotCountAgainstTheBindTimeout(t *testing.T) {
+	w := parallel(t)
+	cloud.Set(w.first, memory.Faults{Queue: true})
+	gang := w.gang("g", 2)
+	w.Eventually(w.billing).Should(HaveLen(2))
+	hold := func(pod *corev1.Pod) *v1alpha1.NodeClaim {
+		claim := claimOf(pod)
+		w.await(claim, HaveField("Status.InstanceID", Not(BeEmpty())))
+		cloud.Change(claim.Status.InstanceID, func(i *memory.Instance) { i.State = providers.Held })
+		w.await(claim, HaveField("Status.Phase", v1alpha1.ClaimBound))
+		return claim
+	}
+	early := hold(gang[0])
+	w.editStatus(early, func() { early.Answer().Time.Time = time.Now().Add(-time.Hour) })
+	// No deadline counts from before the manager started, so it must be older than the timeout too.
+	w.Eventually(func() time.Duration { return time.Since(manager.started) }).Should(BeNumerically(">", manager.options.Timeouts.Bind+time.Second))
+	w.awaitCalls("List", 2)
+	w.Expect(w.now(gang[0])).To(And(beGated(), HaveField("Status.Phase", corev1.PodPending)))
+	hold(gang[1])
+	w.awaitAll(gang, beReady)
+}
+
 func TestTwoGangsDoNotEachGetHalf(t *testing.T) {
 	w := parallel(t)
 	w.editPool(func(spec *v1alpha1.NodePoolSpec) {

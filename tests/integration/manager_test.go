@@ -28,6 +28,7 @@ import (
 type managerProcess struct {
 	options app.Options
 	stop    func() error
+	started time.Time
 
 	mu       sync.Mutex
 	requests []request
@@ -86,6 +87,7 @@ func (p *managerProcess) start() error {
 	if err != nil {
 		return fmt.Errorf("starting the manager: %w", errors.Join(last, p.stop()))
 	}
+	p.started = time.Now()
 	return nil
 }
 

@@ -161,12 +161,17 @@ func TestSteadyFleetIsSilentEvenAcrossARestart(t *testing.T) {
 	}
 	waiting := w.pod(func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"disk": "ssd"} })
 	w.await(waiting, beWaiting(v1alpha1.ReasonNoOffer, ""))
-	w.await(w.pool, HaveField("Status.Placed", HaveKeyWithValue(main, int32(5))))
+	queue := w.queue("q", v1alpha1.QueueSpec{Capability: gpuList(8)})
+	w.running(in(queue))
+	w.awaitAll(append(w.gang("g", 2, in(queue), gpus(1)), w.pod(in(queue))), waitingFor(v1alpha1.ReasonQueued, ""))
+	w.await(queue, HaveField("Status.Pending", int32(3)), HaveField("Status.Running", int32(1)))
+	w.await(w.pool, HaveField("Status.Placed", HaveKeyWithValue(main, int32(6))))
+	w.Eventually(w.events).Should(WithTransform(func(events []string) int { return strings.Count(strings.Join(events, ""), v1alpha1.ReasonQueued) }, Equal(3)))
 
 	requests := manager.record()
 	var statuses int
 	w.restart(func() { statuses = w.calls(w.first, "Status") })
-	w.Eventually(func() int { return w.calls(w.first, "Status") }).Should(BeNumerically(">=", statuses+5))
+	w.Eventually(func() int { return w.calls(w.first, "Status") }).Should(BeNumerically(">=", statuses+6))
 	w.awaitCalls("List", 2)
 
 	before := len(cloud.Calls(w.first))

@@ -26,6 +26,7 @@ func TestAdmission(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *cluster){
 		"an opted-in Pod is gated and outlasts our outage": testMutation,
 		"a GPU type alone counts against quota":            testGPUCount,
+		"a gang that may run locally waits for its Secret": testLocalGang,
 		"other Pods are left alone":                        testOtherPods,
 		"a Pod that could never run is refused":            testRefusals,
 		"a Pod that can run is admitted":                   testWarnings,
@@ -37,6 +38,24 @@ func TestAdmission(t *testing.T) {
 
 func forever(key string, effect corev1.TaintEffect) corev1.Toleration {
 	return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect}
+}
+
+func testLocalGang(t *testing.T, c *cluster) {
+	g := NewWithT(t)
+	c.pool(t, "local-first", "providers: [{name: local}, {name: plain}]")
+	member := func(pool string) *corev1.Pod {
+		pod := newPod(t, pool, "initContainers: [{name: init, image: busybox}]", "")
+		pod.Labels[v1alpha1.LabelGang], pod.Annotations = "train", map[string]string{v1alpha1.AnnotationGangSize: "2"}
+		return pod
+	}
+	g.Expect(c.admit(t, member("pool"))).Error().To(MatchError(ContainSubstring("feature Gang is not supported by plain")))
+
+	pod, err := c.admit(t, member("local-first"))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(pod.Spec.Containers[0].EnvFrom).To(And(ConsistOf(Satisfy(podspec.IsGangSecret)), Equal(pod.Spec.InitContainers[0].EnvFrom)))
+	again := member("local-first")
+	pod.Spec.DeepCopyInto(&again.Spec)
+	g.Expect(c.admit(t, again)).To(HaveField("Spec", Equal(pod.Spec)))
 }
 
 func testMutation(t *testing.T, c *cluster) {
