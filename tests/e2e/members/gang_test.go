@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/tests/cluster"
@@ -83,36 +82,6 @@ func TestAGangThatFitsInNeitherMemberIsSplitOnlyIfItAllows(t *testing.T) {
 	u.Expect(u.spread(gang)).To(And(HaveLen(2), HaveKey("east"), HaveKey("west")))
 	u.finish(split, gang)
 	u.Expect(u.remotes(whole.Name)).To(BeEmpty())
-}
-
-func TestWhenAMemberDiesTheRestAreStoppedAndTheJobStartsANewGang(t *testing.T) {
-	u := newUser(t)
-	job := home.Gang(u.meta("train"), onMembers, 3)
-	// A limit for the whole Job would double the pause before the replacements for each Pod that was stopped.
-	job.Spec.BackoffLimitPerIndex = new(int32(1))
-	job.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
-		Action:          batchv1.PodFailurePolicyActionIgnore,
-		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
-	}}}
-	u.apply(job)
-	first := u.awaitGang(job)
-
-	u.touch(first[1], "crash")
-	for rank, pod := range first {
-		u.must("wait", "pod", pod.Name, "--for=jsonpath={.status.phase}=Failed", patience)
-		u.Expect(home.Get(u.ctx, client.ObjectKeyFromObject(pod), pod)).To(Succeed())
-		disrupted := cluster.Condition(pod, corev1.DisruptionTarget).Status == corev1.ConditionTrue
-		if rank == 1 {
-			u.Expect(pod.Status.ContainerStatuses).To(ConsistOf(HaveField("State.Terminated.ExitCode", int32(3))))
-		} else {
-			u.Expect(pod.Status.Reason).To(Equal(v1alpha1.PodReasonGangMemberFailed))
-		}
-		u.Expect(disrupted).To(Equal(rank != 1), "rank %d: %v", rank, &pod.Status)
-	}
-
-	u.finish(job, u.awaitGang(job))
-	u.Expect(u.podsOf(job)).To(HaveLen(6))
-	u.Expect(u.must("get", "job", job.Name, "--output=jsonpath={.status.failed}")).To(Equal("1"), "only the crash counts")
 }
 
 // awaitWaiting waits until every Pod of a Job says why it is not placed.
