@@ -25,6 +25,9 @@ const (
 	examplePools = examples + "/nodepools.yaml"
 )
 
+// notTorchrun stands in for torchrun, which the cluster's one image lacks. It fails without the variables that torchrun reads.
+const notTorchrun = `[sh, -uc, 'echo $PET_NNODES $PET_NODE_RANK $PET_MASTER_ADDR $PET_MASTER_PORT', sh]`
+
 var (
 	imageLine = regexp.MustCompile(`(?m)^(\s+image:) \S+`)
 	// goals is the condition that shows that an object of each kind works.
@@ -57,11 +60,12 @@ func TestEveryExampleWorks(t *testing.T) {
 	}
 }
 
-// applyExample changes nothing but the images, because the cluster has no registry.
+// applyExample changes nothing but the images and torchrun, because the cluster has no registry.
 func (u *tenant) applyExample(file string) {
 	manifest, err := os.ReadFile(file)
 	u.Expect(err).NotTo(HaveOccurred())
 	manifest = imageLine.ReplaceAll(manifest, []byte("$1 "+home.WorkloadImage))
+	manifest = bytes.ReplaceAll(manifest, []byte("[torchrun]"), []byte(notTorchrun))
 	kubeconfig := u.kubeconfig()
 	onManifest := func(args ...string) (string, error) {
 		cmd := exec.CommandContext(u.ctx, "kubectl", append(args, "--kubeconfig", kubeconfig, "--filename=-")...)
