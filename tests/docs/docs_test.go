@@ -49,27 +49,34 @@ func TestRelativeLinksResolve(t *testing.T) {
 }
 
 // In the column "Nebula says", code is a quotation. Dots and words in capitals stand for what varies.
-func TestTroubleshootingQuotesWhatNebulaSays(t *testing.T) {
+func TestTablesQuoteWhatNebulaSays(t *testing.T) {
 	g := NewWithT(t)
 	said, varies := messages(g), regexp.MustCompile(`\.\.\.|\b[A-Z]{4,}\b`)
-	var quotes []string
-	for _, table := range find(parse(g, "docs/troubleshooting.md"), blackfriday.Table) {
+	g.Expect(quotations(parse(g, "docs/troubleshooting.md"))).NotTo(BeEmpty())
+	for _, page := range files(g, ".md", "docs") {
+		for _, quotation := range quotations(parse(g, page)) {
+			for _, words := range varies.Split(quotation, -1) {
+				if !strings.Contains(said, strings.TrimSpace(words)) {
+					t.Errorf("%s quotes %q, which is in neither the code nor the chart", page, words)
+				}
+			}
+		}
+	}
+}
+
+func quotations(page *blackfriday.Node) (quotes []string) {
+	for _, table := range find(page, blackfriday.Table) {
 		rows := find(table, blackfriday.TableRow)
 		if text(rows[0].FirstChild) != "Nebula says" {
 			continue
 		}
 		for _, row := range rows[1:] {
 			for _, code := range find(row.FirstChild, blackfriday.Code) {
-				quotes = append(quotes, varies.Split(text(code), -1)...)
+				quotes = append(quotes, text(code))
 			}
 		}
 	}
-	g.Expect(quotes).NotTo(BeEmpty())
-	for _, quote := range quotes {
-		if !strings.Contains(said, strings.TrimSpace(quote)) {
-			t.Errorf("docs/troubleshooting.md quotes %q, which is in neither the code nor the chart", quote)
-		}
-	}
+	return quotes
 }
 
 // messages returns the chart's templates and the product's string literals.
