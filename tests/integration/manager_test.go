@@ -34,6 +34,8 @@ type managerProcess struct {
 	requests []request
 	// blocked are the requests that never reach the API server.
 	blocked func(request) bool
+	// stalled has, by path, a channel that requests wait on.
+	stalled sync.Map
 }
 
 type request struct{ method, path string }
@@ -97,6 +99,13 @@ func (p *managerProcess) block(blocked func(request) bool) {
 	p.blocked = blocked
 }
 
+// stall holds up the requests for a path until the function that it returns is called.
+func (p *managerProcess) stall(path string) (resume func()) {
+	gate := make(chan struct{})
+	p.stalled.Store(path, gate)
+	return sync.OnceFunc(func() { close(gate) })
+}
+
 // record returns a function that lists the requests made since.
 func (p *managerProcess) record() func() []request {
 	p.mu.Lock()
@@ -120,6 +129,12 @@ func (r recorder) RoundTrip(req *http.Request) (*http.Response, error) {
 	r.requests = append(r.requests, made)
 	blocked := r.blocked != nil && r.blocked(made)
 	r.mu.Unlock()
+	if gate, stalled := r.stalled.Load(made.path); stalled {
+		select {
+		case <-gate.(chan struct{}):
+		case <-req.Context().Done():
+		}
+	}
 	if blocked {
 		return nil, errors.New("the test cut this request off")
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/tests/clouds/memory"
 )
 
 func (w *world) urgent() podChange {
@@ -16,6 +17,15 @@ func (w *world) urgent() podChange {
 	change := func(pod *corev1.Pod) { pod.Spec.PriorityClassName = w.name }
 	w.Eventually(func() string { return w.refusal(change) }).Should(Equal("<nil>"))
 	return change
+}
+
+// slowToCheck makes a Pod name a Secret, and returns the path by which the manager reads it before the Pod lines up.
+func (w *world) slowToCheck() (podChange, string) {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.name, Name: "token"}}
+	w.create(secret)
+	return func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: secret.Name}}}}
+	}, "/api/v1/namespaces/" + w.name + "/secrets/" + secret.Name
 }
 
 func TestQueueIsOneQuotaAcrossPoolsAndSaysWhatItHolds(t *testing.T) {
@@ -69,11 +79,18 @@ func TestPodsGoByQueuePriorityThenTheirOwnThenAgeEvenAfterARestart(t *testing.T)
 	named := func(name string) podChange { return func(pod *corev1.Pod) { pod.Name = name } }
 	running, _ := w.running()
 	older, younger := w.pod(in(low), named("a")), w.pod(in(low), named("b"))
-	urgent, first := w.pod(in(low), named("c"), w.urgent()), w.pod(in(high), named("d"))
+	slow, secret := w.slowToCheck()
+	urgent, first := w.pod(in(low), named("c"), w.urgent()), w.pod(in(high), named("d"), slow)
 	order := []*corev1.Pod{first, urgent, older, younger}
 	w.awaitAll(order, waitingFor(v1alpha1.ReasonLimitReached, ""))
 
+	resume := manager.stall(secret)
+	defer resume()
 	w.restart(func() { w.exit(running, 0) })
+	w.awaitGone(claimOf(running))
+	w.awaitCalls("List", 2)
+	w.Expect(w.billing()).To(BeEmpty(), "a Pod went before the one that is first had been heard")
+	resume()
 	for _, pod := range order {
 		w.await(pod, beReady())
 		w.exit(pod, 0)
@@ -97,10 +114,19 @@ func TestPodKeepsItsTurnWhileItFailsOver(t *testing.T) {
 	w := parallel(t)
 	queue := w.queue("q", v1alpha1.QueueSpec{Capability: gpuList(8)})
 	blocker, _ := w.running(in(queue))
-	behind, ahead := w.pod(in(queue)), w.pod(in(queue), w.urgent())
+	slow, secret := w.slowToCheck()
+	behind, ahead := w.pod(in(queue)), w.pod(in(queue), w.urgent(), slow)
 	w.awaitAll([]*corev1.Pod{behind, ahead}, waitingFor(v1alpha1.ReasonQueued, ""))
-	cloud.Set(w.first, soldOut)
+	cloud.Set(w.first, memory.Faults{Hang: []string{"Launch"}})
 	w.exit(blocker, 0)
+	w.await(claimOf(ahead), HaveField("Spec.Attempt", int32(1)))
+
+	resume := manager.stall(secret)
+	defer resume()
+	cloud.Set(w.first, soldOut)
+	w.await(claimOf(ahead), HaveField("Status.Attempts", HaveLen(1)))
+	w.awaitCalls("List", 2)
+	resume()
 	w.await(ahead, beReady())
 	w.Expect(w.claims()).NotTo(ContainElement(HaveField("Spec.PodRef.UID", behind.UID)))
 }
