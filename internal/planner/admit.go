@@ -82,8 +82,8 @@ type Verdict struct {
 // it would still fit beside them. It thus waits for nothing but the work that was there before it.
 func Admit(state State, tickets []*Ticket) []Verdict {
 	p := &pass{
-		State: state, rooms: newRooms(state.Holdings, time.Time{}), pools: map[string]*book{}, queues: map[string]*book{},
-		outlook: map[string]Decision{}, denied: map[[2]string]Wait{},
+		State: state, rooms: newRooms(state.Holdings, time.Time{}), emptied: newRooms(state.Holdings, state.Now.Add(time.Nanosecond)),
+		pools: map[string]*book{}, queues: map[string]*book{}, outlook: map[string]Decision{}, denied: map[[2]string]Wait{},
 	}
 	verdicts := make([]Verdict, len(tickets))
 	for i := range p.turns(tickets) {
@@ -95,9 +95,9 @@ func Admit(state State, tickets []*Ticket) []Verdict {
 // pass is one call of Admit.
 type pass struct {
 	State
-	rooms         *rooms
-	pools, queues map[string]*book
-	// outlook is each class's Decision in an empty pool, and denied its Wait in each queue. Capacity
+	rooms, emptied *rooms
+	pools, queues  map[string]*book
+	// outlook is what foresee said of each class, and denied its Wait in each queue. Capacity
 	// only shrinks during a pass, so what one ticket is denied, so are all like it.
 	outlook map[string]Decision
 	denied  map[[2]string]Wait
@@ -136,7 +136,8 @@ func (p *pass) judge(t *Ticket, pool, queue *book) Verdict {
 		return waiting(v1alpha1.ReasonQueued, "%s requests more than the whole %s of %s; ask for less, or have it raised", t.subject(), queue.limit.describe(d), queue.title)
 	}
 	if d, over := t.Demand.Exceeds(queue.left); over {
-		if outlook := p.foresee(t, in); outlook.Choices == nil && !outlook.Possible {
+		// Keeping the queue for a ticket that has nowhere to go would idle it.
+		if outlook := p.foresee(t, in); outlook.Choices == nil {
 			return p.noOffer(t, outlook)
 		}
 		verdict := queue.short(v1alpha1.ReasonQueued, d)
@@ -172,11 +173,11 @@ func (p *pass) judge(t *Ticket, pool, queue *book) Verdict {
 	return verdict
 }
 
-// foresee returns what a ticket would get if its pool and queue were empty.
+// foresee returns what a ticket would get if every holding had ended, and every refusal had expired.
 func (p *pass) foresee(t *Ticket, in Input) Decision {
 	key := fmt.Sprint(t.Class, in.Budgeted)
 	if _, known := p.outlook[key]; !known {
-		in.Left, in.Exhausted = nil, false
+		in.Left, in.Exhausted, in.Blocks, in.History, in.rooms = nil, false, nil, nil, p.emptied
 		p.outlook[key] = Decide(in)
 	}
 	return p.outlook[key]

@@ -85,15 +85,13 @@ venues:
 			o.seats, open, charge = append(o.seats, c), open && m.open[own], charge.Plus(c.charge())
 			o.lastTried, o.price = max(o.lastTried, c.lastTried), addPrices(o.price, c.price)
 		}
-		if !s.withinLimits(v.Provider, charge) {
+		if !s.withinLimits(v.Provider, charge) || !open {
 			continue
 		}
-		if s.why.Possible = true; open {
-			if o.snapshot != nil {
-				_, o.room = s.rooms.sheet(&o.candidate).Find(s.roomRequest(&s.Pods[widest], &o.candidate))
-			}
-			options = append(options, o)
+		if o.snapshot != nil {
+			_, o.room = s.rooms.sheet(&o.candidate).Find(s.roomRequest(&s.Pods[widest], &o.candidate))
 		}
+		options = append(options, o)
 	}
 	return options
 }

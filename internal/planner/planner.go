@@ -112,8 +112,6 @@ type Decision struct {
 	Wanted *Usage
 	// Full means that a cluster would do if it had room.
 	Full bool
-	// Possible means that some offer is out only for now.
-	Possible bool
 }
 
 // Decide returns the best offers that the pool, the Pods and the limits allow, and no refusal rules out.

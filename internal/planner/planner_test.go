@@ -133,7 +133,7 @@ func TestDecisionWithoutAChoiceSaysWhatEachCandidateAnswered(t *testing.T) {
 	in.Pods[0].PassedOver = map[string]string{"c": "not registered"}
 	in.stock("e", offer("us-3", spot, 1))
 	in.History = []v1alpha1.Attempt{refusal(1, v1alpha1.Target{Provider: "a", Account: "1", Region: "us-1"}, v1alpha1.ScopeAccount, time.Minute)}
-	g.Expect(Decide(in)).To(Equal(Decision{Possible: true, RetryAt: now.Add(time.Minute), Answers: []string{
+	g.Expect(Decide(in)).To(Equal(Decision{RetryAt: now.Add(time.Minute), Answers: []string{
 		"a: no",
 		"b: offers H100:8 only in us-2, outside the pool's regions",
 		"c: not registered",

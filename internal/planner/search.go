@@ -185,7 +185,6 @@ func (s *search) withinLimits(provider string, charge Usage) bool {
 
 // available reports whether an offer is worth asking for now.
 func (s *search) available(c *candidate) bool {
-	s.why.Possible = s.why.Possible || !s.Gang
 	if why := c.offer.Unavailable; why != "" {
 		return s.say(widen(c.target(), v1alpha1.ScopeRegion), "unavailable", func() string { return why })
 	}
