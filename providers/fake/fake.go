@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -58,7 +59,7 @@ func (d Driver) Open(cfg providers.Config) (providers.Provider, error) {
 	if !cfg.Settings.Enabled() {
 		return nil, fmt.Errorf("%w: set providers.fake.enabled=true to turn it on", providers.ErrNotConfigured)
 	}
-	p := &provider{install: cfg.InstallID, home: cfg.Home, clock: d.Clock}
+	p := &provider{install: cfg.InstallID, home: cfg.Home, clock: d.Clock, log: cfg.Log}
 	if p.clock == nil {
 		p.clock = clock.RealClock{}
 	}
@@ -69,6 +70,7 @@ type provider struct {
 	install string
 	home    client.Reader
 	clock   clock.WithDelayedExecution
+	log     logr.Logger
 
 	mu sync.Mutex
 	// instances is keyed by ID. It is nil until lock has restored it.

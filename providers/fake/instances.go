@@ -19,6 +19,9 @@ const (
 	RegionSoldOut = "sold-out"
 )
 
+// LaunchMessage is logged at each call of Launch, which the benchmarks time by it.
+const LaunchMessage = "simulating a launch"
+
 const (
 	maxGPUs     = 8
 	spotPercent = 40
@@ -78,6 +81,7 @@ func (p *provider) Offers(needs providers.Needs) []providers.Offer {
 
 func (p *provider) Launch(ctx context.Context, req providers.LaunchRequest) (providers.Instance, error) {
 	name := req.Offer.Region
+	p.log.Info(LaunchMessage, "claim", req.Key.Claim, "attempt", req.Key.Attempt, "region", name)
 	if name == RegionSoldOut {
 		return providers.Instance{}, fmt.Errorf("%w: region %s is always sold out", providers.ErrNoCapacity, name)
 	}

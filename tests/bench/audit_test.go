@@ -51,14 +51,16 @@ func (b *bench) openAuditLog() *auditLog {
 }
 
 // writesUntilQuiet counts the manager's writes from the last call until it has stopped writing.
-func (b *bench) writesUntilQuiet() map[string]int {
+// The kinds of write in periodic need not stop.
+func (b *bench) writesUntilQuiet(periodic ...string) map[string]int {
 	writes, last := map[string]int{}, time.Now()
 	b.Eventually(func() time.Duration {
 		found, err := b.writes.next()
 		b.Expect(err).NotTo(HaveOccurred())
 		for _, write := range found {
-			writes[write]++
-			last = time.Now()
+			if writes[write]++; !slices.Contains(periodic, write) {
+				last = time.Now()
+			}
 		}
 		return time.Since(last)
 	}).Should(BeNumerically(">", quiet), "the manager never stopped writing")

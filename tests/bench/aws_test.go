@@ -34,9 +34,8 @@ func TestAWSOnABootedMachine(t *testing.T) {
 	b.installAWS()
 	baseline, nebula := b.timeExits("plain", nil), b.timeExits("remote", cluster.OptIn("aws"))
 	agent := b.statusOfAgent()
-	medianAndWorst := func(p pass) string { return short(p.percentile(50)) + ", " + short(p.percentile(100)) }
 	table(os.Stdout, []string{"Booted machine", "Nebula", "Baseline", "Target"}, [][]string{
-		{"Container's exit to the Pod's status, median and worst", medianAndWorst(nebula), medianAndWorst(baseline), "2 s"},
+		{"Container's exit to the Pod's status, median and worst", nebula.medianAndWorst(), baseline.medianAndWorst(), "2 s"},
 		{"Agent's resident memory, at the end and at its peak", b.mebibytes(agent, "VmRSS") + ", " + b.mebibytes(agent, "VmHWM"), "", "30 MiB"},
 	})
 }

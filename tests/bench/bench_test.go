@@ -1,7 +1,7 @@
 //go:build bench
 
-// Package bench measures Nebula on the fake provider, beside plain Pods on the same cluster, and then on the
-// stand-in for Modal. It reports figures and fails only when it cannot take them.
+// Package bench measures Nebula on the fake provider, beside plain Pods on the same cluster, on the stand-ins for
+// the clouds, and its planner alone. It reports figures and fails only when it cannot take them.
 package bench
 
 import (

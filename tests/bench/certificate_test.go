@@ -34,7 +34,7 @@ func TestCertificateHealing(t *testing.T) {
 			p.latencies = append(p.latencies, b.timeHealing(func() error { return damage.Do(b.ctx) }))
 		}
 		slices.Sort(p.latencies)
-		rows = append(rows, []string{damage.Name + ", median and worst", short(p.percentile(50)) + ", " + short(p.percentile(100)), short(baseline), "5 s"})
+		rows = append(rows, []string{damage.Name + ", median and worst", p.medianAndWorst(), short(baseline), "5 s"})
 	}
 	table(os.Stdout, []string{"Time to heal", "Nebula", "Baseline", "Target"}, rows)
 }

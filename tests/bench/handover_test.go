@@ -46,7 +46,7 @@ func TestLeaderHandover(t *testing.T) {
 	}
 	slices.Sort(graceful.latencies)
 	table(os.Stdout, []string{"Longest pause in placement", "Nebula", "Baseline", "Target"}, [][]string{
-		{"Leader's Pod deleted, median and worst", short(graceful.percentile(50)) + ", " + short(graceful.percentile(100)), short(steady), "2 s"},
+		{"Leader's Pod deleted, median and worst", graceful.medianAndWorst(), short(steady), "2 s"},
 		{"Leader's process killed", short(b.timeHandover(b.crash)), short(steady), "20 s"},
 	})
 }

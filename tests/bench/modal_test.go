@@ -59,7 +59,7 @@ func TestModalOnTheStandIn(t *testing.T) {
 	var rows [][]string
 	timed := func(name string, p pass) {
 		slices.Sort(p.latencies)
-		rows = append(rows, []string{name + ", median and worst", short(p.percentile(50)) + ", " + short(p.percentile(100)), "1 s"})
+		rows = append(rows, []string{name + ", median and worst", p.medianAndWorst(), "1 s"})
 	}
 	timed("Sandbox's start to Pod Ready", starts)
 	timed("Container's exit to Pod Succeeded", exits)

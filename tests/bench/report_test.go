@@ -24,6 +24,10 @@ type scenario struct {
 
 func (p pass) percentile(n int) time.Duration { return p.latencies[(len(p.latencies)*n+99)/100-1] }
 
+func (p pass) medianAndWorst() string {
+	return short(p.percentile(50)) + ", " + short(p.percentile(100))
+}
+
 func (p pass) perPod(writes int) string {
 	return fmt.Sprintf("%.2f", float64(writes)/float64(len(p.latencies)))
 }
