@@ -21,6 +21,7 @@ type QueueSpec struct {
 	// ephemeral-storage and nvidia.com/gpu. What it does not name is unlimited.
 	// +kubebuilder:validation:MaxProperties=5
 	// +kubebuilder:validation:XValidation:rule="self.all(name, name in ['pods', 'cpu', 'memory', 'ephemeral-storage', 'nvidia.com/gpu'])",message="may name only pods, cpu, memory, ephemeral-storage and nvidia.com/gpu"
+	// +kubebuilder:validation:XValidation:rule="self.all(name, type(self[name]) == int || isQuantity(self[name]))",message="each amount must be a quantity, such as 2, 500m or 16Gi"
 	// +kubebuilder:validation:XValidation:rule="self.all(name, type(self[name]) == int ? self[name] >= 0 : !self[name].startsWith('-'))",message="no amount may be negative"
 	// +optional
 	Capability corev1.ResourceList `json:"capability,omitempty"`

@@ -31,9 +31,11 @@ type applicant struct {
 	priority int32
 	created  time.Time
 	// owner is the Pod's controller, and index its completion index or -1.
-	owner   types.UID
-	index   int
-	history []v1alpha1.Attempt
+	owner types.UID
+	index int
+	// succeeded is how many of its Job's Pods have, including those that have been deleted since.
+	succeeded int
+	history   []v1alpha1.Attempt
 	// lingering means that the Pod's last claim has yet to go, so another cannot be written.
 	lingering bool
 	// alone means that nothing which it wants can run out, so it need not wait its turn.
@@ -42,11 +44,10 @@ type applicant struct {
 	vetted time.Time
 
 	// The rest is the board's.
-	ticket *planner.Ticket
-	// firstSince is when capacity was first kept for it.
-	firstSince time.Time
-	wait       planner.Wait
-	grant      *grant
+	ticket   *planner.Ticket
+	standing planner.Standing
+	wait     planner.Wait
+	grant    *grant
 	// sent is the attempt that was written for the grant.
 	sent *v1alpha1.NodeClaimSpec
 }
@@ -55,6 +56,9 @@ type applicant struct {
 type membership struct {
 	podspec.Gang
 	podGroup bool
+	// job is set if the Pod's Job makes a whole gang by itself. Another Job of the same template, such as a
+	// CronJob's next, then makes its own.
+	job types.UID
 }
 
 // grant is the offer that a Pod may try, which the ledger has booked.
@@ -136,9 +140,10 @@ func newTicket(members []*applicant, request planner.Request) *planner.Ticket {
 		if a.created.Before(t.Created) {
 			t.Created = a.created
 		}
+		t.Lingering = t.Lingering || t.Gang && a.lingering
 		class.Write([]byte(a.Class))
 	}
-	if t.Class = string(class.Sum(nil)) + strconv.FormatBool(t.Gang) + strconv.FormatBool(t.Split); len(t.History)+len(t.Sites) > 0 {
+	if t.Class = string(class.Sum(nil)) + strconv.FormatBool(t.Gang) + strconv.FormatBool(t.Split); len(t.History)+len(t.Sites) > 0 || t.Lingering {
 		t.Class = string(first.UID)
 	}
 	return t

@@ -58,14 +58,17 @@ func (b *board) apply(ctx context.Context, a *applicant, claim *v1alpha1.NodeCla
 			earlier.vetted = a.vetted
 		}
 		freed := earlier.lingering && !a.lingering
-		if earlier.lingering, a = a.lingering, earlier; freed && a.grant != nil && b.clear(a.grant) {
+		switch earlier.lingering, a = a.lingering, earlier; {
+		case freed && a.grant == nil:
+			b.stir()
+		case freed && b.clear(a.grant):
 			b.wakeAll(a.grant.crew)
 		}
 	} else {
 		b.drop(a.key)
 		b.applicants[a.key] = a
 		if a.created.Before(b.started) {
-			a.firstSince = a.created // when an earlier leader began to keep capacity for it is not known
+			a.standing.Since = a.created // when an earlier leader began to keep capacity for it is not known
 		}
 		if a.alone {
 			b.judge(ctx, []entry{b.single(a)}, func(types.NamespacedName) {})

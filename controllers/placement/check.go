@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -65,11 +62,12 @@ func (r *Reconciler) check(ctx context.Context, pod *corev1.Pod, claim *v1alpha1
 	if a.gang.podGroup {
 		report.Uses = append(report.Uses, podspec.Use{Feature: providers.FeatureGang, Path: field.NewPath("PodGroup", "spec", "minMember")})
 	}
-	deadline, err := r.jobDeadline(ctx, pod, a.pool)
+	job, err := r.jobOf(ctx, pod, a)
 	if err != nil {
 		return a, nil, err
 	}
-	report.Uses = append(report.Uses, podspec.LifetimeUse(pod, field.NewPath("Job", "spec", "activeDeadlineSeconds"), deadline)...)
+	a.follow(job)
+	report.Uses = append(report.Uses, podspec.LifetimeUse(pod, field.NewPath("Job", "spec", "activeDeadlineSeconds"), job.Spec.ActiveDeadlineSeconds)...)
 
 	for _, entry := range a.pool.Spec.Providers {
 		why, known, err := r.passedOver(ctx, pod, a, entry.Name, report)
@@ -91,23 +89,6 @@ func otherGates(pod *corev1.Pod) []string {
 		}
 	}
 	return names
-}
-
-// +kubebuilder:rbac:groups=batch,resources=jobs,verbs=get
-
-// jobDeadline returns the activeDeadlineSeconds of a Pod's Job. The Job is read only if some provider of the pool could be too short-lived.
-func (r *Reconciler) jobDeadline(ctx context.Context, pod *corev1.Pod, pool *v1alpha1.NodePool) (*int64, error) {
-	limited := slices.ContainsFunc(pool.Spec.Providers, func(entry v1alpha1.PoolProvider) bool {
-		driver, ok := r.Registry.Driver(entry.Name)
-		return ok && driver.Capabilities().MaxLifetime > 0
-	})
-	owner := metav1.GetControllerOf(pod)
-	if !limited || owner == nil || owner.APIVersion != batchv1.SchemeGroupVersion.String() || owner.Kind != "Job" {
-		return nil, nil
-	}
-	var job batchv1.Job
-	err := r.Live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, &job)
-	return job.Spec.ActiveDeadlineSeconds, client.IgnoreNotFound(err)
 }
 
 // passedOver returns why a provider cannot run the Pod at all, if that is known yet.

@@ -57,6 +57,9 @@ func (b *board) muster(ctx context.Context, key gangKey, waiting []*applicant) (
 			need -= placed
 		default:
 			// A Job does not make again the Pods that succeeded, so the others must not wait for them.
+			for _, a := range waiting {
+				r.succeeded = max(r.succeeded, a.succeeded)
+			}
 			need -= r.succeeded % size
 		}
 	}
@@ -84,6 +87,7 @@ func (b *board) callRoll(ctx context.Context, key gangKey, owner types.UID) (r r
 		pod := &pods.Items[i]
 		a := b.applicants[client.ObjectKeyFromObject(pod)]
 		switch {
+		case key.job != "" && ownerOf(pod) != key.job:
 		case pod.Status.Phase == corev1.PodSucceeded && (key.podGroup || owner != "" && ownerOf(pod) == owner):
 			r.succeeded++
 		case podspec.Finished(pod), a != nil && a.grant == nil && a.sent == nil:

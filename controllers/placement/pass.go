@@ -106,7 +106,7 @@ func (b *board) judge(ctx context.Context, entries []entry, wake func(types.Name
 	tickets := make([]*planner.Ticket, len(entries))
 	for i, e := range entries {
 		tickets[i] = e.ticket
-		e.ticket.FirstSince = e.members[0].firstSince
+		e.ticket.Standing = e.members[0].standing
 		b.read(ctx, &state, e.ticket)
 	}
 	for i, verdict := range b.ledger.Admit(state, tickets) {
@@ -114,10 +114,7 @@ func (b *board) judge(ctx context.Context, entries []entry, wake func(types.Name
 		next = sooner(next, verdict.RetryAt)
 		grants := e.grants(verdict.Choices)
 		for member, a := range e.members {
-			if verdict.First && a.firstSince.IsZero() {
-				a.firstSince = b.clock.Now()
-			}
-			if grants == nil {
+			if a.standing = verdict.Standing; grants == nil {
 				b.tell(a, verdict.Wait, wake)
 				continue
 			}

@@ -24,6 +24,8 @@ const (
 	logAttempts = 3
 	// noticeMargin is kept back from a cloud's notice to collect the exit codes and logs.
 	noticeMargin = 5 * time.Second
+	// overdraft is the longest grace period that a spent budget pays for.
+	overdraft = 5 * time.Minute
 )
 
 var deleted = ending{reason: v1alpha1.PodReasonTerminated, message: "the Pod was deleted before it finished"}
@@ -91,6 +93,9 @@ func (w *work) stopOrder(seen bool) (*stopOrder, time.Duration) {
 
 func (w *work) grace() time.Duration {
 	seconds := cmp.Or(w.pod.DeletionGracePeriodSeconds, w.pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	if why := w.claim.Status.Revocation; why != nil && why.Reason == v1alpha1.BudgetExhausted {
+		return time.Duration(min(*seconds, int64(overdraft/time.Second))) * time.Second
+	}
 	return time.Duration(*seconds) * time.Second
 }
 

@@ -24,8 +24,9 @@ type Ticket struct {
 	Created     time.Time
 	// Demand is what the Pods request together.
 	Demand Usage
-	// FirstSince is when the ticket was first given Verdict.First, or zero.
-	FirstSince time.Time
+	// Lingering marks a gang whose last instances are still being released.
+	Lingering bool
+	Standing  Standing
 }
 
 // Tally is what a pool or a queue holds and has spent.
@@ -71,18 +72,16 @@ type Verdict struct {
 	Choices  []Choice
 	Holdings []Holding
 	Wait
-	// First means that capacity is being kept for the ticket as it comes free.
-	First bool
+	Standing Standing
 }
 
 // Admit returns a Verdict for each ticket, in the same order. A ticket whose pool or queue is missing gets an empty one.
 //
 // Tickets take turns by their queue's priority, then its share of what is held, then their own priority,
-// then age. The first that does not fit has capacity kept for it: later ones may fill a gap only as far as
-// it would still fit beside them. It thus waits for nothing but the work that was there before it.
+// then age. The first that does not fit has capacity kept for it, and later ones fill only the gaps.
 func Admit(state State, tickets []*Ticket) []Verdict {
 	p := &pass{
-		State: state, rooms: newRooms(state.Holdings, time.Time{}), emptied: newRooms(state.Holdings, state.Now.Add(time.Nanosecond)),
+		State: state, rooms: newRooms(state.Holdings), emptied: newRooms(state.Holdings).without(everyHolding),
 		pools: map[string]*book{}, queues: map[string]*book{}, outlook: map[string]Decision{}, denied: map[[2]string]Wait{},
 	}
 	verdicts := make([]Verdict, len(tickets))
@@ -103,6 +102,8 @@ type pass struct {
 	denied  map[[2]string]Wait
 	// launching is where gangs are getting their instances. It is made on first use.
 	launching map[lane]bool
+	// granted names the queues that have had something.
+	granted []string
 }
 
 // lane is capacity that two gangs could each get half of.
@@ -112,84 +113,84 @@ type lane struct {
 }
 
 func (p *pass) consider(t *Ticket) Verdict {
-	like := [2]string{t.Class, t.Queue}
+	like, standing := [2]string{t.Class, t.Queue}, t.Standing
 	if wait, denied := p.denied[like]; denied {
-		return Verdict{Wait: wait}
+		return Verdict{Wait: wait, Standing: standing}
 	}
-	verdict := p.judge(t, p.pool(t.Pool), p.queue(t.Queue))
+	verdict, overtaken := p.judge(t, p.pool(t.Pool), p.queue(t.Queue), &standing)
 	if verdict.Choices == nil {
 		p.denied[like] = verdict.Wait
 	}
+	if overtaken && t.Gang && !t.Standing.Since.IsZero() && p.passedByAnotherQueue(t) {
+		standing.Passed = true
+	}
+	verdict.Standing = standing
 	return verdict
 }
 
-func (p *pass) judge(t *Ticket, pool, queue *book) Verdict {
-	since := t.FirstSince
-	if since.IsZero() {
-		since = p.Now
-	}
+// judge also reports whether only later work keeps the ticket out of its pool or cluster.
+func (p *pass) judge(t *Ticket, pool, queue *book, standing *Standing) (verdict Verdict, overtaken bool) {
 	in := Input{
 		Request: t.Request, Pool: p.Pools[t.Pool].Spec, Market: p.Market, Blocks: p.Blocks, Now: p.Now, rooms: p.rooms,
 		Placed: pool.Placed, Left: &pool.left, Budgeted: pool.budget != nil || queue.budget != nil, Exhausted: pool.exhausted() || queue.exhausted(),
 	}
 	if d, over := t.Demand.Exceeds(queue.limit); over {
-		return waiting(v1alpha1.ReasonQueued, "%s requests more than the whole %s of %s; ask for less, or have it raised", t.subject(), queue.limit.describe(d), queue.title)
+		return waiting(v1alpha1.ReasonQueued, "%s requests more than the whole %s of %s; ask for less, or have it raised", t.subject(), queue.limit.describe(d), queue.title), false
 	}
 	if d, over := t.Demand.Exceeds(queue.left); over {
 		// Keeping the queue for a ticket that has nowhere to go would idle it.
 		if outlook := p.foresee(t, in); outlook.Choices == nil {
-			return p.noOffer(t, outlook)
+			return t.unplaced(outlook, pool, queue), false
 		}
-		verdict := queue.short(v1alpha1.ReasonQueued, d)
-		verdict.First = queue.keep(p, t.Demand, since)
-		return verdict
+		p.keepIn(queue, t.Demand, standing)
+		return queue.short(v1alpha1.ReasonQueued, d), false
 	}
 
 	decision := Decide(in)
 	switch {
-	case decision.Choices != nil && !p.contested(t, decision.Choices):
-		return p.grant(t, decision.Choices, pool, queue)
+	case decision.Choices != nil && t.Lingering:
+		p.setAside(t, decision.Choices, pool, queue, standing)
+		return waiting(v1alpha1.ReasonWaitingForGang, "the instances of the gang's last attempt are being released"), false
+	case decision.Choices != nil && p.contested(t, decision.Choices):
+		p.setAside(t, decision.Choices, pool, queue, standing)
+		return waiting(v1alpha1.ReasonWaitingForGang, "another gang is launching in the same region; gangs take turns, so that neither gets half"), false
 	case decision.Choices != nil:
-		verdict := waiting(v1alpha1.ReasonWaitingForGang, "another gang is launching in the same region; gangs take turns, so that neither gets half")
-		verdict.First = p.keep(p.holdings(t, decision.Choices), since, pool, queue)
-		return verdict
-	case decision.Wanted != nil && in.Exhausted && decision.Wanted[Hourly] > 0:
-		if queue.exhausted() {
-			return queue.spent(decision)
-		}
-		return pool.spent(decision)
-	case decision.Wanted != nil:
+		return p.grant(t, decision.Choices, pool, queue), false
+	case decision.Wanted != nil && (!in.Exhausted || decision.Wanted[Hourly] == 0):
 		d, _ := decision.Wanted.Exceeds(pool.left)
-		verdict := pool.short(v1alpha1.ReasonLimitReached, d)
-		verdict.RetryAt, verdict.First = decision.RetryAt, p.keep([]Holding{{Usage: *decision.Wanted}}, since, pool, queue)
-		return verdict
+		verdict = pool.short(v1alpha1.ReasonLimitReached, d)
+		verdict.RetryAt = decision.RetryAt
+		p.keepIn(queue, *decision.Wanted, standing)
+		return verdict, p.keepIn(pool, *decision.Wanted, standing)
+	case decision.Full:
+		var kept bool
+		if kept, overtaken = p.keepRoom(in, standing); kept {
+			p.keepIn(queue, t.Demand, standing)
+		}
 	}
-	verdict := p.noOffer(t, decision)
-	// Nothing is kept for a cloud that has sold out, since no Pod of ours can be waited for.
-	if in.Left = nil; decision.Full && p.rooms.keep(in, since) {
-		queue.keep(p, t.Demand, since)
-		verdict.First = true
-	}
-	return verdict
+	// Nothing is kept in a cloud that has sold out, since no Pod of ours can be waited for.
+	return t.unplaced(decision, pool, queue), overtaken
 }
 
 // foresee returns what a ticket would get if every holding had ended, and every refusal had expired.
 func (p *pass) foresee(t *Ticket, in Input) Decision {
-	key := fmt.Sprint(t.Class, in.Budgeted)
+	key := fmt.Sprint(t.Class, in.Budgeted, in.Exhausted)
 	if _, known := p.outlook[key]; !known {
-		in.Left, in.Exhausted, in.Blocks, in.History, in.rooms = nil, false, nil, nil, p.emptied
+		in.Left, in.Blocks, in.History, in.rooms = nil, nil, nil, p.emptied
 		p.outlook[key] = Decide(in)
 	}
 	return p.outlook[key]
 }
 
-func (p *pass) keep(holdings []Holding, since time.Time, pool, queue *book) bool {
+// setAside keeps what a gang could have now, for the moment that it may launch.
+func (p *pass) setAside(t *Ticket, choices []Choice, pool, queue *book, standing *Standing) {
 	var wanted Usage
-	for _, h := range holdings {
+	for _, h := range p.holdings(t, choices) {
 		wanted = wanted.Plus(h.Usage)
+		p.rooms.book(h)
 	}
-	inPool, inQueue := pool.keep(p, wanted, since), queue.keep(p, wanted, since)
-	return inPool || inQueue
+	p.keepIn(pool, wanted, standing)
+	p.keepIn(queue, wanted, standing)
 }
 
 // contested reports whether a gang would race another for the same capacity.
@@ -209,11 +210,10 @@ func (p *pass) contested(t *Ticket, choices []Choice) bool {
 }
 
 func (p *pass) holdings(t *Ticket, choices []Choice) []Holding {
-	holdings := make([]Holding, len(choices))
-	for i, choice := range choices {
-		h := choice.holding(&t.Pods[i])
+	holdings := holdingsOf(t.Pods, choices)
+	for i := range holdings {
+		h := &holdings[i]
 		h.Pool, h.Queue, h.Since, h.Launching = t.Pool, t.Queue, p.Now, t.Gang
-		holdings[i] = h
 	}
 	return holdings
 }
@@ -228,10 +228,19 @@ func (p *pass) grant(t *Ticket, choices []Choice, pool, queue *book) Verdict {
 			p.launching[lane{SiteOf(h.Target), h.Accelerator}] = true
 		}
 	}
+	if !slices.Contains(p.granted, t.Queue) {
+		p.granted = append(p.granted, t.Queue)
+	}
 	return Verdict{Choices: choices, Holdings: holdings}
 }
 
-func (p *pass) noOffer(t *Ticket, decision Decision) Verdict {
+// unplaced explains a decision in which a budget is spent, or there is no offer.
+func (t *Ticket) unplaced(decision Decision, pool, queue *book) Verdict {
+	for _, b := range [...]*book{queue, pool} {
+		if decision.Wanted != nil && b.exhausted() {
+			return b.spent(decision)
+		}
+	}
 	verdict := waiting(v1alpha1.ReasonNoOffer, "NodePool %s has no offer now: %s", t.Pool, strings.Join(decision.Answers, "; "))
 	verdict.RetryAt = decision.RetryAt
 	return verdict

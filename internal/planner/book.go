@@ -59,21 +59,6 @@ func (b *book) take(h Holding) {
 	b.Placed[h.Target.Provider]++
 }
 
-// keep leaves to later tickets only what the first one can spare, less what they have had since it became first.
-func (b *book) keep(p *pass, wanted Usage, since time.Time) (first bool) {
-	if b.kept || b.limit == Unlimited {
-		return false
-	}
-	spare := b.limit.Minus(wanted)
-	for _, h := range p.Holdings {
-		if b.owns(h) && !h.Since.Before(since) {
-			spare = spare.Minus(h.Usage)
-		}
-	}
-	b.kept, b.left = true, b.left.atMost(spare)
-	return true
-}
-
 func (b *book) short(reason string, d Dimension) Verdict {
 	return waiting(reason, "the %s of %s is in use, or is being kept for work that is ahead", b.limit.describe(d), b.title)
 }

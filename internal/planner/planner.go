@@ -117,7 +117,7 @@ type Decision struct {
 // Decide returns the best offers that the pool, the Pods and the limits allow, and no refusal rules out.
 func Decide(in Input) Decision {
 	if in.rooms == nil {
-		in.rooms = newRooms(nil, time.Time{})
+		in.rooms = newRooms(nil)
 	}
 	s := newSearch(&in)
 	if in.Gang {

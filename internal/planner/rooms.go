@@ -9,7 +9,6 @@ import (
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/room"
-	"github.com/nebula/nebula/providers"
 )
 
 // Holding is capacity that a Pod has, or has been promised.
@@ -38,13 +37,22 @@ type rooms struct {
 	holdings map[types.UID]*Holding
 	// granted are the holdings that this pass has added.
 	granted []Holding
-	// emptiedAt, if set, leaves out the holdings from before it, as if their Pods had ended.
-	emptiedAt time.Time
-	sheets    map[Site]*room.Sheet
+	// ended, if set, picks the holdings to leave out.
+	ended  func(*Holding) bool
+	sheets map[Site]*room.Sheet
 }
 
-func newRooms(holdings map[types.UID]*Holding, emptiedAt time.Time) *rooms {
-	return &rooms{holdings: holdings, emptiedAt: emptiedAt, sheets: map[Site]*room.Sheet{}}
+func newRooms(holdings map[types.UID]*Holding) *rooms {
+	return &rooms{holdings: holdings, sheets: map[Site]*room.Sheet{}}
+}
+
+func everyHolding(*Holding) bool { return true }
+
+// without returns the rooms as they would be if some holdings had ended.
+func (r *rooms) without(ended func(*Holding) bool) *rooms {
+	other := newRooms(r.holdings)
+	other.ended, other.granted = ended, slices.DeleteFunc(slices.Clone(r.granted), func(h Holding) bool { return ended(&h) })
+	return other
 }
 
 func (r *rooms) sheet(c *candidate) *room.Sheet {
@@ -59,7 +67,7 @@ func (r *rooms) sheet(c *candidate) *room.Sheet {
 	for _, h := range r.holdings {
 		switch {
 		case SiteOf(h.Target) != site:
-		case h.Since.Before(r.emptiedAt):
+		case r.ended != nil && r.ended(h):
 			leaving = append(leaving, h.Guest)
 		default:
 			staying = append(staying, h)
@@ -91,42 +99,26 @@ func (r *rooms) book(h Holding) {
 	}
 }
 
-// keep reserves for a request the room that it would get once the holdings from before a time have
-// ended. It reports false if there would be none even then.
-func (r *rooms) keep(in Input, since time.Time) bool {
-	future := newRooms(r.holdings, since)
-	future.granted = slices.Clone(r.granted)
-	// The sheets must be of the same snapshots as ours, whatever the clusters have done since.
-	in.Market, in.rooms = steadyMarket{in.Market, r}, future
-	choices := Decide(in).Choices
-	for i, choice := range choices {
-		future.book(choice.holding(&in.Pods[i]))
+// overbook takes the room that a holding gets on other sheets, although it is not free yet on these.
+func (r *rooms) overbook(h Holding, other *rooms) {
+	site, booking := SiteOf(h.Target), h.booking()
+	if r.sheets[site] != nil && other.sheets[site] != nil {
+		booking.Node = other.sheets[site].Book(booking)
+		r.sheets[site].Book(booking)
 	}
-	for _, choice := range choices {
-		if site := SiteOf(choice.Target); r.sheets[site] != nil && future.sheets[site] != nil {
-			r.sheets[site].Within(future.sheets[site])
-		}
-	}
-	return choices != nil
 }
 
-type steadyMarket struct {
-	Market
-	*rooms
-}
-
-func (m steadyMarket) Offers(provider string, needs providers.Needs) []AccountOffers {
-	accounts := slices.Clone(m.Market.Offers(provider, needs))
-	for site, sheet := range m.sheets {
-		for i := range accounts {
-			if site.Provider == provider && site.Account == accounts[i].Account {
-				accounts[i].Room = sheet.Snapshot
-			}
-		}
+// within leaves at a site only the room that other sheets have too.
+func (r *rooms) within(other *rooms, site Site) {
+	if r.sheets[site] != nil && other.sheets[site] != nil {
+		r.sheets[site].Within(other.sheets[site])
 	}
-	return accounts
 }
 
-func (c Choice) holding(pod *Pod) Holding {
-	return Holding{Guest: pod.Guest, Target: c.Target, Accelerator: c.Accelerator, Usage: Charge(pod.Size(), c.Target.Provider, c.SpareGPUs, c.Price)}
+func holdingsOf(pods []Pod, choices []Choice) []Holding {
+	holdings := make([]Holding, len(choices))
+	for i, c := range choices {
+		holdings[i] = Holding{Guest: pods[i].Guest, Target: c.Target, Accelerator: c.Accelerator, Usage: Charge(pods[i].Size(), c.Target.Provider, c.SpareGPUs, c.Price)}
+	}
+	return holdings
 }

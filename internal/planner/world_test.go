@@ -140,9 +140,7 @@ func (w *world) pass() map[*Ticket]Verdict {
 	verdicts := map[*Ticket]Verdict{}
 	for i, verdict := range Admit(w.state(), w.line) {
 		t := w.line[i]
-		if verdicts[t] = verdict; verdict.First && t.FirstSince.IsZero() {
-			t.FirstSince = w.now
-		}
+		verdicts[t], t.Standing = verdict, verdict.Standing
 		for member, h := range verdict.Holdings {
 			h.Launching = false
 			w.holdings[t.Pods[member].UID] = &h

@@ -3,11 +3,13 @@ package podspec
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -19,10 +21,14 @@ const (
 	annotationVolcanoPodGroup = "scheduling.volcano.sh/group-name"
 )
 
-// GangSecretPrefix starts the name of the Secret from which a member of a gang takes the gang's
-// variables if it runs on a real node. Its kubelet starts no container until that exists, yet gives
-// the Pod an address, so every member can be told the others'.
-const GangSecretPrefix = "nebula-gang-"
+// A member of a gang that runs on a real node takes the gang's variables from a Secret. Its kubelet starts
+// no container until that exists, yet gives the Pod an address, so every member can be told the others'.
+var gangSecretName = regexp.MustCompile(`^nebula-gang-[0-9a-f]{32}$`)
+
+// NewGangSecretName returns a name for that Secret, which cannot be taken for one of a user's.
+func NewGangSecretName() string {
+	return "nebula-gang-" + strings.ReplaceAll(string(uuid.NewUUID()), "-", "")
+}
 
 // Gang is what a Pod says of its gang. The zero value means none.
 type Gang struct {
@@ -80,7 +86,7 @@ func GangSecret(pod *corev1.Pod) string {
 
 // IsGangSecret recognizes the reference that admission added.
 func IsGangSecret(from corev1.EnvFromSource) bool {
-	return from.SecretRef != nil && strings.HasPrefix(from.SecretRef.Name, GangSecretPrefix)
+	return from.SecretRef != nil && gangSecretName.MatchString(from.SecretRef.Name)
 }
 
 // NewGangSecret returns that Secret, with no variables yet. It goes with the Pod.

@@ -74,10 +74,10 @@ func (s *Snapshot) Open(bookings []Booking, leaving []string) *Sheet {
 // Clone returns a sheet to try bookings on.
 func (s *Sheet) Clone() *Sheet { return &Sheet{Snapshot: s.Snapshot, left: slices.Clone(s.left)} }
 
-// Book takes a booking's room, unless its Pod is on a node already.
-func (s *Sheet) Book(booking Booking) {
-	if _, seen := s.guests[booking.Guest]; seen {
-		return
+// Book takes a booking's room, unless its Pod is on a node already. It returns the node, if there is one.
+func (s *Sheet) Book(booking Booking) string {
+	if seat, seen := s.guests[booking.Guest]; seen {
+		return seat.node
 	}
 	if booking.Node == "" {
 		booking.Node, _ = s.Find(booking.Request)
@@ -85,6 +85,7 @@ func (s *Sheet) Book(booking Booking) {
 	if i, ok := s.index[booking.Node]; ok {
 		s.left[i] = s.left[i].plus(booking.Request.Size, -1)
 	}
+	return booking.Node
 }
 
 // Find returns the node for a request, and how many such Pods fit on all nodes together. It packs

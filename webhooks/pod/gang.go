@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -20,7 +19,7 @@ func (w *Webhook) readyForLocalGang(ctx context.Context, pod *corev1.Pod) {
 	if podspec.GangName(pod) == "" || !w.mayRunLocally(ctx, pod) {
 		return
 	}
-	name := cmp.Or(podspec.GangSecret(pod), podspec.GangSecretPrefix+rand.String(16))
+	name := cmp.Or(podspec.GangSecret(pod), podspec.NewGangSecretName())
 	for _, c := range podspec.Containers(pod) {
 		if !slices.ContainsFunc(c.EnvFrom, podspec.IsGangSecret) {
 			c.EnvFrom = append(c.EnvFrom, corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}})
