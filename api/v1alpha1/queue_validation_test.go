@@ -16,6 +16,7 @@ func TestQueueValidation(t *testing.T) {
 		{"a mistyped resource would limit nothing", "capability: {gpu: 8}", "may name only"},
 		{"a number is not negative", "capability: {cpu: -1}", "negative"},
 		{"nor is a quantity", "capability: {cpu: -500m}", "negative"},
+		{"an amount is one that clients can read", `capability: {memory: "1e1.5"}`, "must be a quantity"},
 		{"a priority may be", "priority: -5", ""},
 		{"a weight is positive", "weight: 0", "weight"},
 		{"a state is known", "state: closed", "Closed"},

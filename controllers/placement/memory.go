@@ -61,7 +61,7 @@ func (m *memory) learnOfGang(claim *v1alpha1.NodeClaim) {
 	switch why := claim.Status.Revocation; {
 	case claim.Refused():
 		attempt = *claim.Answer()
-	case why != nil && why.Reason == v1alpha1.RevokedGangTimeout && !claims.Held(claim):
+	case claims.RevokedFor(claim, v1alpha1.RevokedGangTimeout) && !claims.Held(claim):
 		attempt = v1alpha1.Attempt{Target: claim.Spec.Target, Message: why.Message}
 	case len(claim.Status.Gang.Peers) > 0 && why == nil:
 		delete(m.gangs, key)

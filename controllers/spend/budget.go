@@ -73,8 +73,16 @@ func (e *Enforcer) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 	for i := range spending {
 		// An instance with no known price is not known to be free.
 		if claim := &spending[i]; claims.Price(claim) != 0 && !claim.Refused() && claim.Status.Phase != v1alpha1.ClaimTerminated {
-			errs = append(errs, claims.Revoke(ctx, e.Client, claim, why))
+			errs = append(errs, e.revoke(ctx, claim, why))
 		}
 	}
 	return lanes.Retry(errors.Join(errs...))
+}
+
+// revoke also marks a claim whose Pod is stopping already, since a spent budget shortens the grace period.
+func (e *Enforcer) revoke(ctx context.Context, claim *v1alpha1.NodeClaim, why v1alpha1.Revocation) error {
+	if !claims.Ending(claim) || claim.Status.Phase != v1alpha1.ClaimBound || claims.RevokedFor(claim, why.Reason) {
+		return claims.Revoke(ctx, e.Client, claim, why)
+	}
+	return claims.Edit(ctx, e.Client, claim, func(claim *v1alpha1.NodeClaim) { claim.Status.Revocation = &why })
 }

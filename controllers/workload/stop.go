@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/lanes"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/podstatus"
@@ -93,7 +94,7 @@ func (w *work) stopOrder(seen bool) (*stopOrder, time.Duration) {
 
 func (w *work) grace() time.Duration {
 	seconds := cmp.Or(w.pod.DeletionGracePeriodSeconds, w.pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
-	if why := w.claim.Status.Revocation; why != nil && why.Reason == v1alpha1.BudgetExhausted {
+	if claims.RevokedFor(w.claim, v1alpha1.BudgetExhausted) {
 		return time.Duration(min(*seconds, int64(overdraft/time.Second))) * time.Second
 	}
 	return time.Duration(*seconds) * time.Second

@@ -98,6 +98,11 @@ func Ending(claim *v1alpha1.NodeClaim) bool {
 	return claim.DeletionTimestamp != nil || claim.Status.Revocation != nil
 }
 
+// RevokedFor reports whether a claim was revoked for a reason.
+func RevokedFor(claim *v1alpha1.NodeClaim, reason string) bool {
+	return claim.Status.Revocation != nil && claim.Status.Revocation.Reason == reason
+}
+
 // Local reports whether a claim is for room on one of this cluster's real nodes, and so has no instance.
 func Local(claim *v1alpha1.NodeClaim) bool { return claim.Spec.Provider == v1alpha1.ProviderLocal }
 

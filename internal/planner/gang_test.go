@@ -51,3 +51,12 @@ func TestGangsTakeTurnsInARegion(t *testing.T) {
 	w.holdings[first.Pods[1].UID].Launching = false
 	g.Expect(w.pass()[second].Choices).To(HaveLen(2))
 }
+
+func TestGangWhoseLastInstancesLingerDoesNotTakeTheRegionsTurn(t *testing.T) {
+	g, w := NewWithT(t), newWorld("cloud")
+	stuck := w.submit("", 3, 2)
+	stuck.Lingering = true
+	w.submit("", 2, 2)
+	g.Expect(w.pass()[stuck].Message).To(ContainSubstring("being released"))
+	g.Expect(w.line).To(ConsistOf(stuck))
+}

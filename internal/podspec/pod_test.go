@@ -101,3 +101,10 @@ func TestPortableLeavesBehindWhatOnlyMeansSomethingAtHome(t *testing.T) {
 	g.Expect(forwarded.Spec.Volumes).To(Equal(pod.Spec.Volumes))
 	g.Expect(forwarded.Spec.Containers[0].VolumeMounts).To(Equal(pod.Spec.Containers[0].VolumeMounts))
 }
+
+func TestUsersSecretIsNotTakenForAGangs(t *testing.T) {
+	for name, want := range map[string]bool{podspec.NewGangSecretName(): true, "nebula-gang-config": false} {
+		from := corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
+		NewWithT(t).Expect(podspec.IsGangSecret(from)).To(Equal(want), name)
+	}
+}

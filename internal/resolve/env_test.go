@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nebula/nebula/internal/expansion"
+	"github.com/nebula/nebula/internal/podspec"
 )
 
 func (f *fixture) env(pod *corev1.Pod) map[string]string {
@@ -38,6 +39,11 @@ func TestEnvIsAsUnderAKubelet(t *testing.T) {
 			"a later source wins, and env wins over all",
 			"envFrom: [{secretRef: {name: secret}}, {configMapRef: {name: config}}], env: [{name: REF, value: $(A)!}, {name: 1.b-c}]",
 			map[string]string{"A": "a", "REF": "a!", "1.b-c": ""},
+		},
+		{
+			"the Secret of a gang on real nodes is not waited for",
+			"envFrom: [{secretRef: {name: " + podspec.NewGangSecretName() + "}}]",
+			map[string]string{},
 		},
 		{
 			"references look only backwards",

@@ -124,6 +124,18 @@ func TestTwoGangsDoNotEachGetHalf(t *testing.T) {
 	w.awaitAll(second, beReady)
 }
 
+func TestGangWhoseInstancesWillNotEndHoldsNoOtherGangUp(t *testing.T) {
+	w := parallel(t)
+	cloud.Set(w.first, memory.Faults{Capacity: 2, IgnoreTerminate: true})
+	stuck := w.gang("a", 3)
+	w.Eventually(func() []client.Object { return []client.Object{w.now(stuck[0]), w.now(stuck[1]), w.now(stuck[2])} }).
+		Should(ContainElement(beWaiting(v1alpha1.ReasonWaitingForGang, "being released")))
+	w.awaitAll(w.gang("b", 2), runningIn(w.second))
+
+	cloud.Set(w.first, memory.Faults{Capacity: 2})
+	w.awaitAll(stuck, runningIn(w.second))
+}
+
 func TestDeathOfAMemberStopsTheRestAndTheReplacementsStartTogether(t *testing.T) {
 	for name, kill := range map[string]func(*world, *corev1.Pod){
 		"it fails":      func(w *world, pod *corev1.Pod) { w.exit(pod, 1) },

@@ -142,13 +142,8 @@ func TestWorkThatAsksForLongerThanAnInstanceLivesIsNotPlacedOnOne(t *testing.T) 
 	long.Spec.ActiveDeadlineSeconds = twoDays
 	w.Expect(admin.Create(t.Context(), long)).To(MatchError(ContainSubstring("spec.activeDeadlineSeconds")))
 
-	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: w.name, Name: "train"}, Spec: batchv1.JobSpec{
-		ActiveDeadlineSeconds: twoDays, Template: corev1.PodTemplateSpec{Spec: newPod(w.name, w.name).Spec},
-	}}
-	w.create(job)
-	pod := w.pod(func(p *corev1.Pod) {
-		p.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))}
-	})
+	_, owned := w.job("train", batchv1.JobSpec{ActiveDeadlineSeconds: twoDays})
+	pod := w.pod(owned)
 	w.await(pod, beWaiting(v1alpha1.ReasonNoOffer, "Job.spec.activeDeadlineSeconds"))
 	w.running(asServer, func(p *corev1.Pod) { p.Spec.ActiveDeadlineSeconds = twoDays })
 }

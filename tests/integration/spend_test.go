@@ -149,3 +149,21 @@ func TestRunningClaimsAndTheirPoolShowTheirSpend(t *testing.T) {
 	w.await(w.pool, HaveField("Status.Cost", And(Not(BeNil()), HaveField("Spent", overAMinute()))))
 	w.await(w.pool, HaveField("Status.Cost.Spent", Not(Equal(w.pool.Status.Cost.Spent))))
 }
+
+func TestSpentBudgetDoesNotPayForALongGracePeriod(t *testing.T) {
+	w := parallel(t)
+	cloud.Set(w.first, memory.Faults{Price: dollarASecond.Price, IgnoreStop: true})
+	w.editPool(func(spec *v1alpha1.NodePoolSpec) { spec.Budget = monthly("100000", v1alpha1.BudgetStop) })
+	pods := w.pods(3, func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(86400)) })
+	w.awaitAll(pods, beReady)
+	w.delete(pods[0])
+	w.delete(claimOf(pods[1]))
+	w.Eventually(w.billing).Should(ContainElements(graceOf(24*time.Hour), graceOf(24*time.Hour)))
+
+	w.edit(w.pool, func() { w.pool.Spec.Budget.Amount = *dollars("0.01") })
+	w.Eventually(w.billing).Should(And(HaveLen(3), HaveEach(graceOf(5*time.Minute))))
+}
+
+func graceOf(grace time.Duration) types.GomegaMatcher {
+	return HaveField("Grace", And(Not(BeNil()), HaveValue(BeNumerically("~", grace, time.Second))))
+}

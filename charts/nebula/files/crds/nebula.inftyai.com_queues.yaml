@@ -126,6 +126,8 @@ spec:
                     nvidia.com/gpu
                   rule: self.all(name, name in ['pods', 'cpu', 'memory', 'ephemeral-storage',
                     'nvidia.com/gpu'])
+                - message: each amount must be a quantity, such as 2, 500m or 16Gi
+                  rule: self.all(name, type(self[name]) == int || isQuantity(self[name]))
                 - message: no amount may be negative
                   rule: 'self.all(name, type(self[name]) == int ? self[name] >= 0
                     : !self[name].startsWith(''-''))'
