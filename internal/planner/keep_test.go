@@ -11,10 +11,10 @@ import (
 
 // tenGPUs has each thing that can run out.
 var tenGPUs = map[string]func(*world){
-		"in a queue":   func(w *world) { w.queue("q", 10) },
-		"in a pool":    func(w *world) { w.pool.Spec.Limits = &v1alpha1.Limits{GPUs: new(int32(10))} },
-		"in a cluster": func(w *world) { w.cloud, w.clusters["east"] = nil, []int64{10} },
-	}
+	"in a queue":   func(w *world) { w.queue("q", 10) },
+	"in a pool":    func(w *world) { w.pool.Spec.Limits = &v1alpha1.Limits{GPUs: new(int32(10))} },
+	"in a cluster": func(w *world) { w.cloud, w.clusters["east"] = nil, []int64{10} },
+}
 
 func TestSmallWorkFillsOnlyTheGapThatAGangLeaves(t *testing.T) {
 	for name, bound := range tenGPUs {
