@@ -66,7 +66,7 @@ func TestAGangThatFitsInNeitherMemberIsSplitOnlyIfItAllows(t *testing.T) {
 	onGPUs := func(name string) *batchv1.Job {
 		job := home.Gang(u.meta(name), onMembers, 8)
 		job.Spec.Template.Labels[v1alpha1.LabelAcceleratorType] = gpuType
-		job.Spec.Template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{gpu: resource.MustParse("1")}
+		job.Spec.Template.Spec.Containers[0].Resources.Limits = corev1.ResourceList{v1alpha1.ResourceGPU: resource.MustParse("1")}
 		return job
 	}
 

@@ -14,7 +14,6 @@ import (
 
 	. "github.com/onsi/gomega"
 	"helm.sh/helm/v3/pkg/cli/values"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -29,9 +28,8 @@ const (
 )
 
 const (
-	gpu           corev1.ResourceName = "nvidia.com/gpu"
-	gpuType                           = "h100"
-	gpusPerMember                     = 6
+	gpuType       = "h100"
+	gpusPerMember = 6
 )
 
 var (
@@ -95,7 +93,7 @@ func prepareMember(ctx context.Context, name string) (string, error) {
 		return "", err
 	}
 	members[name] = member
-	gpus := fmt.Sprintf(`{%q:"%d"}`, gpu, gpusPerMember)
+	gpus := fmt.Sprintf(`{%q:"%d"}`, v1alpha1.ResourceGPU, gpusPerMember)
 	_, errLabel := member.kubectl(nil, "label", "node", name, "--overwrite", v1alpha1.LabelAcceleratorType+"="+gpuType)
 	_, errPatch := member.kubectl(nil, "patch", "node", name, "--subresource=status", "--patch", `{"status":{"capacity":`+gpus+`,"allocatable":`+gpus+`}}`)
 	return kubeconfig, errors.Join(errLabel, errPatch)
