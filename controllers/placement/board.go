@@ -34,6 +34,8 @@ type board struct {
 	// unheard are the Pods that were waiting when this leader began, and have not applied yet.
 	// Until they have, it is not known whose turn it is.
 	unheard map[types.NamespacedName]bool
+	// regrouping is by launch.
+	regrouping map[string]regrouping
 }
 
 func (b *board) stir() {
@@ -56,6 +58,10 @@ func (b *board) apply(ctx context.Context, a *applicant, claim *v1alpha1.NodeCla
 	if earlier := b.applicants[a.key]; a.same(earlier) {
 		if !a.vetted.IsZero() {
 			earlier.vetted = a.vetted
+		}
+		if a.succeeded != earlier.succeeded {
+			earlier.succeeded = a.succeeded
+			b.stir()
 		}
 		freed := earlier.lingering && !a.lingering
 		switch earlier.lingering, a = a.lingering, earlier; {

@@ -64,7 +64,10 @@ func (m *memory) learnOfGang(claim *v1alpha1.NodeClaim) {
 	case claims.RevokedFor(claim, v1alpha1.RevokedGangTimeout) && !claims.Held(claim):
 		attempt = v1alpha1.Attempt{Target: claim.Spec.Target, Message: why.Message}
 	case len(claim.Status.Gang.Peers) > 0 && why == nil:
-		delete(m.gangs, key)
+		// An earlier run of the same name says nothing of what has failed since.
+		if history := m.gangs[key]; len(history) > 0 && claim.Spec.AttemptTime.After(history[len(history)-1].Time.Time) {
+			delete(m.gangs, key)
+		}
 		return
 	default:
 		return

@@ -79,18 +79,12 @@ func (b *board) pass(ctx context.Context) time.Time {
 	for key, members := range gangs {
 		entries = append(entries, b.muster(ctx, key, members)...)
 	}
-	next := b.judge(ctx, entries, b.wake)
+	entries, resume := b.holdForRegrouping(entries, gangs)
+	next := planner.Sooner(b.judge(ctx, entries, b.wake), resume)
 	if !whole && b.clock.Now().Before(heardBy) {
-		return sooner(next, heardBy)
+		return planner.Sooner(next, heardBy)
 	}
 	return next
-}
-
-func sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 func (b *board) single(a *applicant) entry {
@@ -111,7 +105,7 @@ func (b *board) judge(ctx context.Context, entries []entry, wake func(types.Name
 	}
 	for i, verdict := range b.ledger.Admit(state, tickets) {
 		e := entries[i]
-		next = sooner(next, verdict.RetryAt)
+		next = planner.Sooner(next, verdict.RetryAt)
 		grants := e.grants(verdict.Choices)
 		for member, a := range e.members {
 			if a.standing = verdict.Standing; grants == nil {

@@ -31,8 +31,8 @@ const (
 	// indexWaiting finds the Pods that wait to be placed, so that waking them does not scan a running fleet.
 	indexWaiting = "waiting"
 	indexGang    = "gang"
-	// Values of indexWaiting: every such Pod, and those that have a PodGroup. queuePrefix is followed by a Queue's name.
-	anyPod, inPodGroup, queuePrefix = "any", "podgroup", "queue/"
+	// Values of indexWaiting: every such Pod, and those that have a PodGroup. A prefix is followed by a name.
+	anyPod, inPodGroup, queuePrefix, gangPrefix = "any", "podgroup", "queue/", "gang/"
 )
 
 // SetupWithManager registers the controller.
@@ -40,7 +40,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 	r.memory = newMemory(r.Clock)
 	r.board = &board{
 		cache: r.Client, ledger: r.Ledger, memory: r.memory, clock: r.Clock,
-		stirred: make(chan struct{}, 1), applicants: map[types.NamespacedName]*applicant{},
+		stirred: make(chan struct{}, 1), applicants: map[types.NamespacedName]*applicant{}, regrouping: map[string]regrouping{},
 	}
 	r.market, err = newMarket(mgr, r.Registry, func() { r.board.wakeAll(r.waitingPods(ctx, anyPod)) }, r.board.stir)
 	if err := errors.Join(err, addIndexes(ctx, mgr.GetFieldIndexer())); err != nil {
@@ -49,12 +49,9 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 	r.board.market = r.market
 
 	wake := func(find func(context.Context, client.Object) []types.NamespacedName) handler.EventHandler {
-		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) (requests []ctrl.Request) {
+		return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []ctrl.Request {
 			r.board.stir()
-			for _, key := range find(ctx, obj) {
-				requests = append(requests, ctrl.Request{NamespacedName: key})
-			}
-			return requests
+			return requestsFor(find(ctx, obj))
 		})
 	}
 	inPool := func(ctx context.Context, pool client.Object) []types.NamespacedName {
@@ -86,6 +83,9 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 			r.memory.learn(claim)
 			return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
 		})).
+		Watches(&v1alpha1.NodeClaim{}, handler.Funcs{UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ lanes.Queue) {
+			r.board.noteRevocation(e.ObjectOld.(*v1alpha1.NodeClaim), e.ObjectNew.(*v1alpha1.NodeClaim))
+		}}).
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, claims.Crew.Bound, claims.PodKey)).
 		Watches(&v1alpha1.NodePool{}, wake(inPool), builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.Queue{}, wake(inQueue), builder.WithPredicates(specChanged)).
@@ -102,11 +102,25 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 }
 
 // gangChanged has the board count a gang again when one of its Pods starts or ends.
-func (r *Reconciler) gangChanged(_ context.Context, pod client.Object) []ctrl.Request {
-	if pod := pod.(*corev1.Pod); podspec.GangName(pod) != "" && !podspec.Gated(pod) {
-		r.board.stir()
+// After a success those that wait read their Job again, which remembers it longer than the Pod does.
+func (r *Reconciler) gangChanged(ctx context.Context, obj client.Object) []ctrl.Request {
+	pod := obj.(*corev1.Pod)
+	gang := podspec.GangName(pod)
+	if gang == "" || podspec.Gated(pod) {
+		return nil
 	}
-	return nil
+	r.board.stir()
+	if pod.Status.Phase != corev1.PodSucceeded {
+		return nil
+	}
+	return requestsFor(r.waitingPods(ctx, gangPrefix+gang, client.InNamespace(pod.Namespace)))
+}
+
+func requestsFor(keys []types.NamespacedName) (requests []ctrl.Request) {
+	for _, key := range keys {
+		requests = append(requests, ctrl.Request{NamespacedName: key})
+	}
+	return requests
 }
 
 func (r *Reconciler) startBoard(ctx context.Context, queue lanes.Queue) error {
@@ -139,6 +153,9 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 				return nil
 			}
 			values := []string{anyPod, queuePrefix + pod.Labels[v1alpha1.LabelQueue]}
+			if gang := podspec.GangName(pod); gang != "" {
+				values = append(values, gangPrefix+gang)
+			}
 			if podspec.PodGroup(pod) != "" {
 				values = append(values, inPodGroup)
 			}

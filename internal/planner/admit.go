@@ -67,6 +67,16 @@ type Wait struct {
 	RetryAt time.Time
 }
 
+var beingReleased = Wait{Reason: v1alpha1.ReasonWaitingForGang, Message: "the instances of the gang's last attempt are being released"}
+
+// Sooner returns the earlier of two times to retry at, where zero is never.
+func Sooner(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
 // Verdict is a Choice and a Holding for each of a ticket's Pods, or else a Wait.
 type Verdict struct {
 	Choices  []Choice
@@ -117,7 +127,16 @@ func (p *pass) consider(t *Ticket) Verdict {
 	if wait, denied := p.denied[like]; denied {
 		return Verdict{Wait: wait, Standing: standing}
 	}
+	if t.Lingering && standing.LingersUntil.IsZero() {
+		standing.LingersUntil = p.Now.Add(lingerLimit)
+	}
+	if t.Lingering && !p.Now.Before(standing.LingersUntil) {
+		return Verdict{Wait: beingReleased, Standing: standing}
+	}
 	verdict, overtaken := p.judge(t, p.pool(t.Pool), p.queue(t.Queue), &standing)
+	if t.Lingering {
+		verdict.RetryAt = Sooner(verdict.RetryAt, standing.LingersUntil)
+	}
 	if verdict.Choices == nil {
 		p.denied[like] = verdict.Wait
 	}
@@ -150,7 +169,7 @@ func (p *pass) judge(t *Ticket, pool, queue *book, standing *Standing) (verdict 
 	switch {
 	case decision.Choices != nil && t.Lingering:
 		p.setAside(t, decision.Choices, pool, queue, standing)
-		return waiting(v1alpha1.ReasonWaitingForGang, "the instances of the gang's last attempt are being released"), false
+		return Verdict{Wait: beingReleased}, false
 	case decision.Choices != nil && p.contested(t, decision.Choices):
 		p.setAside(t, decision.Choices, pool, queue, standing)
 		return waiting(v1alpha1.ReasonWaitingForGang, "another gang is launching in the same region; gangs take turns, so that neither gets half"), false
@@ -163,9 +182,12 @@ func (p *pass) judge(t *Ticket, pool, queue *book, standing *Standing) (verdict 
 		p.keepIn(queue, *decision.Wanted, standing)
 		return verdict, p.keepIn(pool, *decision.Wanted, standing)
 	case decision.Full:
-		var kept bool
-		if kept, overtaken = p.keepRoom(in, standing); kept {
+		var seats []Holding
+		if seats, overtaken = p.keepRoom(in, standing); len(seats) > 0 {
 			p.keepIn(queue, t.Demand, standing)
+		}
+		if rented := usageOf(seats); rented[Instances] > 0 {
+			p.keepIn(pool, rented, standing)
 		}
 	}
 	// Nothing is kept in a cloud that has sold out, since no Pod of ours can be waited for.
@@ -184,13 +206,12 @@ func (p *pass) foresee(t *Ticket, in Input) Decision {
 
 // setAside keeps what a gang could have now, for the moment that it may launch.
 func (p *pass) setAside(t *Ticket, choices []Choice, pool, queue *book, standing *Standing) {
-	var wanted Usage
-	for _, h := range p.holdings(t, choices) {
-		wanted = wanted.Plus(h.Usage)
+	seats := p.holdings(t, choices)
+	for _, h := range seats {
 		p.rooms.book(h)
 	}
-	p.keepIn(pool, wanted, standing)
-	p.keepIn(queue, wanted, standing)
+	p.keepIn(pool, usageOf(seats), standing)
+	p.keepIn(queue, usageOf(seats), standing)
 }
 
 // contested reports whether a gang would race another for the same capacity.

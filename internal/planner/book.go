@@ -65,9 +65,7 @@ func (b *book) short(reason string, d Dimension) Verdict {
 
 func (b *book) spent(decision Decision) Verdict {
 	verdict := waiting(v1alpha1.BudgetExhausted, "%s", SpentMessage(b.title, b.budget, b.ExhaustedUntil))
-	if verdict.RetryAt = b.ExhaustedUntil; !decision.RetryAt.IsZero() && decision.RetryAt.Before(verdict.RetryAt) {
-		verdict.RetryAt = decision.RetryAt
-	}
+	verdict.RetryAt = Sooner(b.ExhaustedUntil, decision.RetryAt)
 	return verdict
 }
 

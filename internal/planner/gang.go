@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -33,6 +34,16 @@ type option struct {
 }
 
 func (s *search) forGang() Decision {
+	decision := s.bestVenue()
+	if decision.Choices == nil && len(s.History) > 0 {
+		// At each venue an untried offer hides those that were tried, which may be the only ones that the gang can afford.
+		s.forgiving = true
+		return s.bestVenue()
+	}
+	return decision
+}
+
+func (s *search) bestVenue() Decision {
 	options := s.options()
 	slices.SortStableFunc(options, func(a, b option) int { return compare(s.Pool.Strategy, &a.candidate, &b.candidate) })
 	for i, o := range options {
@@ -129,12 +140,9 @@ func (s *search) seat(options []option) []Choice {
 			sheets[i] = s.rooms.sheet(&options[i].candidate).Clone()
 		}
 	}
-	var (
-		choices []Choice
-		charge  Usage
-	)
+	choices, charge := make([]Choice, len(s.Pods)), Usage{}
 members:
-	for member := range s.Pods {
+	for _, member := range largestFirst(options[0].seats) {
 		for i, o := range options {
 			c := o.seats[member]
 			if sheets[i] != nil {
@@ -144,7 +152,7 @@ members:
 				}
 				sheets[i].Book(room.Booking{Node: c.node, Request: request})
 			}
-			choices, charge = append(choices, c.choice()), charge.Plus(c.charge())
+			choices[member], charge = c.choice(), charge.Plus(c.charge())
 			continue members
 		}
 		s.full(&options[0].candidate, fmt.Sprintf("all %d Pods of the gang", len(s.Pods)))
@@ -154,4 +162,18 @@ members:
 		return nil
 	}
 	return choices
+}
+
+// largestFirst returns the members in the order in which to seat them, so that small ones do not break up a large one's node.
+func largestFirst(seats []candidate) []int {
+	members := make([]int, len(seats))
+	for i := range members {
+		members[i] = i
+	}
+	slices.SortStableFunc(members, func(a, b int) int { return compareSizes(seats[b].size, seats[a].size) })
+	return members
+}
+
+func compareSizes(a, b room.Size) int {
+	return cmp.Or(cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(a.MilliCPU, b.MilliCPU), cmp.Compare(a.Memory, b.Memory))
 }

@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -59,4 +61,43 @@ func TestGangWhoseLastInstancesLingerDoesNotTakeTheRegionsTurn(t *testing.T) {
 	w.submit("", 2, 2)
 	g.Expect(w.pass()[stuck].Message).To(ContainSubstring("being released"))
 	g.Expect(w.line).To(ConsistOf(stuck))
+}
+
+func TestNothingIsKeptForEverForAGangWhoseLastInstancesWillNotEnd(t *testing.T) {
+	g, w := NewWithT(t), newWorld("members")
+	w.clusters["west"] = []int64{8}
+	stuck, behind := w.submit("", 2, 4), w.submit("", 1, 2)
+	stuck.Lingering = true
+	g.Expect(w.pass()[stuck].RetryAt).To(Equal(now.Add(lingerLimit)))
+	g.Expect(w.runs(behind)).To(BeFalse())
+
+	w.now = now.Add(lingerLimit)
+	g.Expect(w.pass()[stuck].Wait).To(Equal(beingReleased))
+	g.Expect(w.runs(behind)).To(BeTrue())
+}
+
+func TestLargestMembersAreSeatedFirst(t *testing.T) {
+	w := newWorld("local")
+	w.clusters[""] = []int64{4, 4}
+	gang := w.submit("", 4, 1)
+	for _, large := range []*Pod{&gang.Pods[2], &gang.Pods[3]} {
+		large.Class, large.Needs.GPUs = "3", 3
+	}
+	w.pass()
+	NewWithT(t).Expect(w.places(gang)).To(Equal([]string{"local node-0", "local node-1", "local node-0", "local node-1"}))
+}
+
+func TestGangReturnsToARefusedOfferWhenItCannotAffordTheUntriedOne(t *testing.T) {
+	g, in := NewWithT(t), input()
+	cheap, dear := offer("us-1", onDemand, 2), offer("us-1", onDemand, 3)
+	dear.InstanceType = "bigger"
+	in.stock("a", cheap, dear)
+	in.stock("b")
+	in.Gang, in.Pods, in.Pool.Limits = true, slices.Repeat(in.Pods, 4), &v1alpha1.Limits{HourlyCost: dollars("10")}
+	first := choose(in).Target
+	in.History = []v1alpha1.Attempt{refusal(1, first, v1alpha1.ScopeClaim, time.Minute)}
+	g.Expect(Decide(in)).To(And(HaveField("Choices", BeEmpty()), HaveField("RetryAt", now.Add(time.Minute))))
+
+	in.Now = now.Add(time.Minute)
+	g.Expect(choose(in)).To(HaveField("Target", first))
 }

@@ -17,7 +17,12 @@ type Standing struct {
 	Since time.Time
 	// Passed marks a gang that would have started but for another queue's turn. It does not give way to that again.
 	Passed bool
+	// LingersUntil is when a gang whose last instances will not end has nothing kept for it any more.
+	LingersUntil time.Time
 }
+
+// lingerLimit is longer than a cloud takes to end an instance, and far shorter than an outage can be.
+const lingerLimit = 10 * time.Minute
 
 // since returns the time that parts older work from later.
 func (p *pass) since(s *Standing) time.Time {
@@ -49,8 +54,8 @@ func (p *pass) keepIn(b *book, wanted Usage, s *Standing) (overtaken bool) {
 	return !obstructed
 }
 
-// keepRoom keeps nodes of a cluster, unless there would be too few even with every holding ended.
-func (p *pass) keepRoom(in Input, s *Standing) (kept, overtaken bool) {
+// keepRoom keeps nodes of a cluster, and returns the seats on them. There are none if even every holding's end would leave too few.
+func (p *pass) keepRoom(in Input, s *Standing) (seats []Holding, overtaken bool) {
 	since := p.since(s)
 	// The sheets must be of the same snapshots as the pass's own, whatever the clusters have done since.
 	in.Left, in.Market = nil, steadyMarket{in.Market, p.rooms}
@@ -64,13 +69,13 @@ func (p *pass) keepRoom(in Input, s *Standing) (kept, overtaken bool) {
 			p.rooms.overbook(h, past)
 		}
 		s.Since = since
-		return true, true
+		return seats, true
 	}
 	future, seats := seat(func(h *Holding) bool { return h.Since.Before(since) })
 	if len(seats) == 0 {
 		// Work that outranks the ticket has taken what was kept for it, so it begins again.
 		if future, seats = seat(everyHolding); len(seats) == 0 {
-			return false, false
+			return nil, false
 		}
 		since = p.Now
 	}
@@ -81,7 +86,7 @@ func (p *pass) keepRoom(in Input, s *Standing) (kept, overtaken bool) {
 		p.rooms.within(future, SiteOf(h.Target))
 	}
 	s.Since = since
-	return true, false
+	return seats, false
 }
 
 // passedByAnotherQueue reports whether one has been granted something in this pass.

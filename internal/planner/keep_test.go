@@ -128,6 +128,34 @@ func TestGangGivesWayToAnotherQueuesShareOnlyOnce(t *testing.T) {
 	}
 }
 
+func TestGangThatWasPassedLiftsNoOtherPodOfItsQueue(t *testing.T) {
+	w := newWorld("cloud")
+	w.queue("a", 100)
+	w.queue("b", 100)
+	tenGPUs["in a pool"](w)
+	w.submit("a", 1, 8)
+	w.pass()
+	w.submit("a", 3, 2).Standing = Standing{Since: now, Passed: true}
+	w.submit("a", 1, 2).Priority = 1
+	other := w.submit("b", 1, 2)
+	w.pass()
+	NewWithT(t).Expect(w.runs(other)).To(BeTrue())
+}
+
+func TestPoolsLimitIsKeptForAGangThatWaitsForRoom(t *testing.T) {
+	g, w := NewWithT(t), newWorld("members")
+	w.clusters, w.pool.Spec.Limits = map[string][]int64{"east": {8}}, &v1alpha1.Limits{GPUs: new(int32(8))}
+	running := w.submit("", 1, 2)
+	w.pass()
+	w.clusters["west"] = []int64{4}
+	gang := w.submit("", 2, 4)
+	w.submit("", 1, 2)
+	w.pass()
+	w.end(running)
+	w.pass()
+	g.Expect(w.runs(gang)).To(BeTrue())
+}
+
 func TestNoQuotaIsKeptForAPodThatASpentBudgetHolds(t *testing.T) {
 	g, w := NewWithT(t), newWorld("cloud", "local")
 	w.queue("q", 8)

@@ -12,8 +12,6 @@ type line struct {
 	weight   int64
 	book     *book
 	waiting  []int
-	// passed counts those that give way to other queues no longer.
-	passed int
 }
 
 // turns yields the index of each ticket when its turn comes. What a ticket is granted counts before the next is chosen.
@@ -29,14 +27,12 @@ func (p *pass) turns(tickets []*Ticket) iter.Seq[int] {
 			byQueue[t.Queue] = &line{priority: spec.Priority, weight: int64(max(spec.Weight, 1)), book: p.queue(t.Queue)}
 			lines = append(lines, byQueue[t.Queue])
 		}
-		l := byQueue[t.Queue]
-		if l.waiting = append(l.waiting, i); t.Standing.Passed {
-			l.passed++
-		}
+		byQueue[t.Queue].waiting = append(byQueue[t.Queue].waiting, i)
 	}
 	byTicket := func(a, b int) int { return compareTickets(tickets[a], tickets[b]) }
 	byLine := func(a, b *line) int {
-		if order := cmp.Or(cmp.Compare(b.priority, a.priority), compareBools(a.passed == 0, b.passed == 0), compareShares(a, b)); order != 0 {
+		passed := compareBools(tickets[b.waiting[0]].Standing.Passed, tickets[a.waiting[0]].Standing.Passed)
+		if order := cmp.Or(cmp.Compare(b.priority, a.priority), passed, compareShares(a, b)); order != 0 {
 			return order
 		}
 		return byTicket(a.waiting[0], b.waiting[0])
@@ -49,9 +45,6 @@ func (p *pass) turns(tickets []*Ticket) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for len(lines) > 0 && yield(lines[0].waiting[0]) {
 			next := lines[0]
-			if tickets[next.waiting[0]].Standing.Passed {
-				next.passed--
-			}
 			if next.waiting = next.waiting[1:]; len(next.waiting) == 0 {
 				lines = lines[1:]
 				continue

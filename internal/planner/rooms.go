@@ -84,7 +84,9 @@ func (r *rooms) sheet(c *candidate) *room.Sheet {
 
 // inOrder makes the bookings as they were first made, so that the answer does not depend on a map's order.
 func inOrder(holdings []*Holding) []room.Booking {
-	slices.SortFunc(holdings, func(a, b *Holding) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Guest, b.Guest)) })
+	slices.SortFunc(holdings, func(a, b *Holding) int {
+		return cmp.Or(a.Since.Compare(b.Since), compareSizes(b.Usage.Size(), a.Usage.Size()), cmp.Compare(a.Guest, b.Guest))
+	})
 	bookings := make([]room.Booking, len(holdings))
 	for i, h := range holdings {
 		bookings[i] = h.booking()
@@ -121,4 +123,11 @@ func holdingsOf(pods []Pod, choices []Choice) []Holding {
 		holdings[i] = Holding{Guest: pods[i].Guest, Target: c.Target, Accelerator: c.Accelerator, Usage: Charge(pods[i].Size(), c.Target.Provider, c.SpareGPUs, c.Price)}
 	}
 	return holdings
+}
+
+func usageOf(holdings []Holding) (total Usage) {
+	for _, h := range holdings {
+		total = total.Plus(h.Usage)
+	}
+	return total
 }

@@ -20,6 +20,8 @@ type search struct {
 	maxPrice *providers.Price
 	// counted means that some limit is in dollars.
 	counted bool
+	// forgiving ranks an offer that has been tried like any other.
+	forgiving bool
 
 	why  Decision
 	said map[remark]bool
@@ -115,7 +117,9 @@ func (s *search) place(c *candidate, offer *providers.Offer, entry v1alpha1.Pool
 	if c.tier = slices.Index(s.Pool.CapacityTypes, offer.CapacityType); c.tier < 0 {
 		return false
 	}
-	c.lastTried, seen.taken = lastTried(s.History, c), true
+	if c.lastTried, seen.taken = 0, true; !s.forgiving {
+		c.lastTried = lastTried(s.History, c)
+	}
 	return true
 }
 
@@ -198,9 +202,7 @@ func (s *search) available(c *candidate) bool {
 }
 
 func (s *search) retryAt(refusal v1alpha1.Attempt) {
-	if until := refusal.BlockedUntil.Time; s.why.RetryAt.IsZero() || until.Before(s.why.RetryAt) {
-		s.why.RetryAt = until
-	}
+	s.why.RetryAt = Sooner(s.why.RetryAt, refusal.BlockedUntil.Time)
 }
 
 func (s *search) roomy(c *candidate) bool {

@@ -49,3 +49,20 @@ func TestMemberThatSucceededIsNotWaitedForOnceItsPodIsDeleted(t *testing.T) {
 	w.await(gang[2], stoppedFor(gang[1])())
 	w.awaitAll([]*corev1.Pod{pod(1), pod(2)}, beReady)
 }
+
+func TestReplacementHearsOfASuccessThatCameAfterIt(t *testing.T) {
+	w := parallel(t)
+	job, owned := w.job("train", batchv1.JobSpec{Parallelism: new(int32(2))})
+	gang := []*corev1.Pod{w.pod(member("g", 0, 2), owned), w.pod(member("g", 1, 2), owned)}
+	w.awaitAll(gang, beReady)
+	w.exit(gang[0], 0)
+	w.awaitGone(claimOf(gang[0]))
+	// While the second member runs, its replacement cannot start on the strength of the first one's Pod.
+	replacement := w.pod(member("g", 1, 2), owned)
+	w.await(replacement, beWaiting(v1alpha1.ReasonWaitingForGang, "when 2 of its Pods exist"))
+
+	w.editStatus(job, func() { job.Status.Succeeded = 1 })
+	w.delete(gang[0], client.GracePeriodSeconds(0))
+	w.exit(gang[1], 1)
+	w.await(replacement, beReady())
+}

@@ -131,6 +131,18 @@ func TestPodKeepsItsTurnWhileItFailsOver(t *testing.T) {
 	w.Expect(w.claims()).NotTo(ContainElement(HaveField("Spec.PodRef.UID", behind.UID)))
 }
 
+func TestGangKeepsItsTurnWhileItFailsOver(t *testing.T) {
+	w := parallel(t)
+	queue := w.queue("q", v1alpha1.QueueSpec{Capability: gpuList(8)})
+	blocker, _ := w.running(in(queue))
+	gang, behind := w.gang("g", 8, in(queue), gpus(1), w.urgent()), w.pod(in(queue), gpus(1))
+	w.awaitAll(append(gang, behind), waitingFor(v1alpha1.ReasonQueued, ""))
+	cloud.Set(w.first, soldOut)
+	w.exit(blocker, 0)
+	w.awaitAll(gang, runningIn(w.second))
+	w.Expect(w.now(behind)).To(beGated())
+}
+
 func TestSmallPodsFillGapsButDoNotStarveAGang(t *testing.T) {
 	w := parallel(t)
 	queue := w.queue("q", v1alpha1.QueueSpec{Capability: gpuList(8)})
