@@ -139,7 +139,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	needed := needed(claim, pod)
 	switch {
-	case claim.Status.Revocation != nil && claim.DeletionTimestamp == nil && controllerutil.ContainsFinalizer(claim, v1alpha1.TerminationFinalizer):
+	case revocationDue(claim, pod):
 		return lanes.Retry(client.IgnoreNotFound(r.Client.Delete(ctx, claim, client.Preconditions{UID: &claim.UID})))
 	case r.Ledger.Released(claim), !needed && claim.Refused(), !needed && claim.Status.Phase == v1alpha1.ClaimTerminated:
 		return lanes.Retry(r.remove(ctx, claim))
@@ -188,6 +188,15 @@ func needed(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
 	default:
 		return claims.Held(claim) // on its way to the scheduler
 	}
+}
+
+// revocationDue reports whether a revoked claim should now be deleted. Doing so under a running Pod
+// would cost that Pod its grace period if it were deleted too.
+func revocationDue(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
+	if claim.Status.Revocation == nil || claim.DeletionTimestamp != nil || !controllerutil.ContainsFinalizer(claim, v1alpha1.TerminationFinalizer) {
+		return false
+	}
+	return pod == nil || claim.Status.Phase != v1alpha1.ClaimBound || !claims.Serves(claim, pod) || podspec.Finished(pod) || podstatus.Renewing(pod)
 }
 
 // awaitAccount says why a claim that has to launch or release cannot. The registry wakes it.

@@ -156,6 +156,23 @@ func TestDeathOfAMemberStopsTheRestAndTheReplacementsStartTogether(t *testing.T)
 	}
 }
 
+func TestDeletedMembersKeepTheirGracePeriod(t *testing.T) {
+	w := parallel(t)
+	cloud.Set(w.first, memory.Faults{IgnoreStop: true})
+	gang := w.gang("g", 2)
+	w.awaitAll(gang, beReady)
+	w.delete(gang[0], client.GracePeriodSeconds(3600))
+	w.await(claimOf(gang[1]), HaveField("Status.Revocation", Not(BeNil())))
+	w.delete(gang[1], client.GracePeriodSeconds(3600))
+	w.awaitCalls("List", 2)
+	w.Expect(w.billing()).To(And(HaveLen(2), ContainElement(graceOf(time.Hour))))
+
+	for _, instance := range w.billing() {
+		cloud.Change(instance.ID, func(i *memory.Instance) { i.Exit(0) })
+	}
+	w.Eventually(w.billing).Should(BeEmpty())
+}
+
 func TestMemberThatSucceedsStopsNobodyAndIsNotWaitedForAgain(t *testing.T) {
 	w := parallel(t)
 	gang := w.gang("g", 3)
