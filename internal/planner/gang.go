@@ -5,32 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/room"
 	"github.com/nebula/nebula/providers"
 )
-
-// venue is what the members of a gang have in common.
-type venue struct {
-	Site
-	capacityType v1alpha1.CapacityType
-	// kind indexes each member's GPU types. A member with fewer takes its last.
-	kind int
-}
-
-// menu is a Pod's best offer at each venue, in the order in which the venues were met.
-type menu struct {
-	venues []venue
-	best   map[venue]candidate
-	// open is false for a venue whose offers are all out for now.
-	open map[venue]bool
-}
 
 // option is a venue that has an offer for every member.
 type option struct {
 	// candidate ranks the option, at the members' total price.
 	candidate
-	seats []candidate
+	seats []*candidate
 }
 
 func (s *search) forGang() Decision {
@@ -45,7 +28,7 @@ func (s *search) forGang() Decision {
 
 func (s *search) bestVenue() Decision {
 	options := s.options()
-	slices.SortStableFunc(options, func(a, b option) int { return compare(s.Pool.Strategy, &a.candidate, &b.candidate) })
+	slices.SortStableFunc(options, func(a, b *option) int { return compare(s.Pool.Strategy, &a.candidate, &b.candidate) })
 	for i, o := range options {
 		if choices := s.seat(options[i : i+1]); choices != nil {
 			return Decision{Choices: choices}
@@ -54,7 +37,7 @@ func (s *search) bestVenue() Decision {
 		if !s.Split || slices.ContainsFunc(options[i+1:], o.joins) {
 			continue
 		}
-		if joined := slices.DeleteFunc(slices.Clone(options), func(other option) bool { return !o.joins(other) }); len(joined) > 1 {
+		if joined := slices.DeleteFunc(slices.Clone(options), func(other *option) bool { return !o.joins(other) }); len(joined) > 1 {
 			if choices := s.seat(joined); choices != nil {
 				return Decision{Choices: choices}
 			}
@@ -63,40 +46,38 @@ func (s *search) bestVenue() Decision {
 	return s.why
 }
 
-func (o option) joins(other option) bool {
+func (o *option) joins(other *option) bool {
 	return o.offer.Network != "" && o.offer.Network == other.offer.Network && o.provider == other.provider && o.tier == other.tier && o.kind == other.kind
 }
 
 // options returns the venues that could take the whole gang now, if they had room.
-func (s *search) options() []option {
-	menus, byClass, widest := make([]menu, len(s.Pods)), map[string]menu{}, 0
+func (s *search) options() []*option {
+	menus, widest := s.menus(), 0
 	for i := range s.Pods {
-		pod := &s.Pods[i]
-		if _, known := byClass[pod.Class]; !known {
-			byClass[pod.Class] = s.menu(pod)
-		}
-		if menus[i] = byClass[pod.Class]; len(pod.Alternatives) > len(s.Pods[widest].Alternatives) {
+		if len(s.Pods[i].Alternatives) > len(s.Pods[widest].Alternatives) {
 			widest = i
 		}
 	}
 
-	var options []option
+	var options []*option
 venues:
-	for _, v := range menus[widest].venues {
-		o, open, charge := option{candidate: menus[widest].best[v]}, true, Usage{}
+	for _, lead := range menus[widest].entries {
+		o, open, charge := &option{candidate: lead.candidate, seats: make([]*candidate, len(menus))}, true, Usage{}
 		o.price = 0
+		e := lead
 		for i, m := range menus {
-			own := v
-			own.kind = min(v.kind, len(s.Pods[i].Alternatives))
-			c, offered := m.best[own]
-			if !offered {
-				s.sayOf(v.Provider, "some regions have no offer for one of the gang's Pods")
-				continue venues
+			if i == 0 || m != menus[i-1] {
+				own := lead.venue()
+				own.kind = min(own.kind, len(s.Pods[i].Alternatives))
+				if e = m.at[own]; e == nil {
+					s.sayOf(own.Provider, "some regions have no offer for one of the gang's Pods")
+					continue venues
+				}
 			}
-			o.seats, open, charge = append(o.seats, c), open && m.open[own], charge.Plus(c.charge())
-			o.lastTried, o.price = max(o.lastTried, c.lastTried), addPrices(o.price, c.price)
+			o.seats[i], open, charge = &e.candidate, open && e.open, charge.Plus(e.charge())
+			o.lastTried, o.price = max(o.lastTried, e.lastTried), addPrices(o.price, e.price)
 		}
-		if !s.withinLimits(v.Provider, charge) || !open {
+		if !s.withinLimits(o.provider, charge) || !open {
 			continue
 		}
 		if o.snapshot != nil {
@@ -114,26 +95,8 @@ func addPrices(a, b providers.Price) providers.Price {
 	return a + b
 }
 
-func (s *search) menu(pod *Pod) menu {
-	m := menu{best: map[venue]candidate{}, open: map[venue]bool{}}
-	for c := range s.candidates(pod) {
-		if !s.allowed(pod, c) {
-			continue
-		}
-		v, open := venue{Site: c.site(), capacityType: c.offer.CapacityType, kind: c.kind}, s.available(c)
-		best, met := m.best[v]
-		if !met {
-			m.venues = append(m.venues, v)
-		}
-		if !met || open && (!m.open[v] || compare(s.Pool.Strategy, c, &best) < 0) {
-			m.best[v], m.open[v] = *c, open
-		}
-	}
-	return m
-}
-
 // seat gives each member the first of some options that has room for it. It returns nil unless all fit.
-func (s *search) seat(options []option) []Choice {
+func (s *search) seat(options []*option) []Choice {
 	sheets := make([]*room.Sheet, len(options))
 	for i := range options {
 		if options[i].snapshot != nil {
@@ -144,7 +107,7 @@ func (s *search) seat(options []option) []Choice {
 members:
 	for _, member := range largestFirst(options[0].seats) {
 		for i, o := range options {
-			c := o.seats[member]
+			c := *o.seats[member]
 			if sheets[i] != nil {
 				request := s.roomRequest(&s.Pods[member], &c)
 				if c.node, c.room = sheets[i].Find(request); c.room == 0 {
@@ -165,7 +128,7 @@ members:
 }
 
 // largestFirst returns the members in the order in which to seat them, so that small ones do not break up a large one's node.
-func largestFirst(seats []candidate) []int {
+func largestFirst(seats []*candidate) []int {
 	members := make([]int, len(seats))
 	for i := range members {
 		members[i] = i

@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -8,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/providers"
 )
 
 func TestGangKeepsToOneClusterUnlessItMayBeSplitAndMustBe(t *testing.T) {
@@ -88,16 +91,54 @@ func TestLargestMembersAreSeatedFirst(t *testing.T) {
 }
 
 func TestGangReturnsToARefusedOfferWhenItCannotAffordTheUntriedOne(t *testing.T) {
-	g, in := NewWithT(t), input()
-	cheap, dear := offer("us-1", onDemand, 2), offer("us-1", onDemand, 3)
-	dear.InstanceType = "bigger"
-	in.stock("a", cheap, dear)
-	in.stock("b")
-	in.Gang, in.Pods, in.Pool.Limits = true, slices.Repeat(in.Pods, 4), &v1alpha1.Limits{HourlyCost: dollars("10")}
-	first := choose(in).Target
-	in.History = []v1alpha1.Attempt{refusal(1, first, v1alpha1.ScopeClaim, time.Minute)}
-	g.Expect(Decide(in)).To(And(HaveField("Choices", BeEmpty()), HaveField("RetryAt", now.Add(time.Minute))))
+	for name, leader := range map[string]string{"alike": "", "with a leader": "leader"} {
+		t.Run(name, func(t *testing.T) {
+			g, in := NewWithT(t), input()
+			cheap, dear := offer("us-1", onDemand, 2), offer("us-1", onDemand, 3)
+			dear.InstanceType = "bigger"
+			in.stock("a", cheap, dear)
+			in.stock("b")
+			in.Gang, in.Pods, in.Pool.Limits = true, slices.Repeat(in.Pods, 4), &v1alpha1.Limits{HourlyCost: dollars("10")}
+			in.Pods[0].Class = leader
+			first := choose(in).Target
+			in.History = []v1alpha1.Attempt{refusal(1, first, v1alpha1.ScopeClaim, time.Minute)}
+			g.Expect(Decide(in)).To(And(HaveField("Choices", BeEmpty()), HaveField("RetryAt", now.Add(time.Minute))))
 
-	in.Now = now.Add(time.Minute)
-	g.Expect(choose(in)).To(HaveField("Target", first))
+			in.Now = now.Add(time.Minute)
+			g.Expect(choose(in)).To(HaveField("Target", first))
+		})
+	}
+}
+
+func TestShortcutForLikeMembersDecidesAsTheFullSearchDoes(t *testing.T) {
+	forSeeds(t, 200, func(g *WithT, random *rand.Rand) {
+		in := randomMarket(random)
+		in.Gang, in.Pods = true, slices.Repeat(in.Pods, 2+random.IntN(3))
+		short := Decide(in)
+		in.Pods[0].Class = "leader"
+		full := Decide(in)
+		g.Expect(short.Choices).To(Equal(full.Choices))
+		g.Expect(short.Wanted).To(Equal(full.Wanted))
+	})
+}
+
+// randomMarket has no two prices alike, some offers blocked, and seldom the money for every one.
+func randomMarket(random *rand.Rand) Input {
+	in, prices := input(), random.Perm(24)
+	in.Pool.Strategy = oneOf(random, v1alpha1.StrategyOrdered, v1alpha1.StrategyLowestPrice, v1alpha1.StrategyWeighted)
+	in.Pool.Limits = &v1alpha1.Limits{HourlyCost: dollars("60")}
+	in.Left = new(PoolLimit(in.Pool).Minus(Usage{Hourly: random.Int64N(int64(60 * providers.Dollar))}))
+	for _, provider := range []string{"a", "b"} {
+		var offers []providers.Offer
+		for i := range 12 {
+			o := offer(fmt.Sprint("us-", i/4), oneOf(random, onDemand, spot), providers.Price(1+prices[0]))
+			o.InstanceType, prices = fmt.Sprint("type-", i), prices[1:]
+			if offers = append(offers, o); random.IntN(4) == 0 {
+				target := v1alpha1.Target{Provider: provider, Account: "1", Region: o.Region, CapacityType: o.CapacityType, InstanceType: o.InstanceType}
+				in.Blocks = in.Blocks.With([]v1alpha1.Attempt{refusal(1, target, v1alpha1.ScopeOffer, time.Minute)}, now)
+			}
+		}
+		in.stock(provider, offers...)
+	}
+	return in
 }

@@ -128,12 +128,11 @@ func Decide(in Input) Decision {
 
 func (s *search) forPod(pod *Pod) Decision {
 	var best candidate
-	// Nearly every offer loses on rank, so nothing slower is done for those.
 	for c := range s.candidates(pod) {
 		if c.snapshot != nil {
 			c.node, c.room = s.rooms.sheet(c).Find(s.roomRequest(pod, c))
 		}
-		if (best.offer == nil || compare(s.Pool.Strategy, c, &best) < 0) && s.allowed(pod, c) && s.available(c) && s.roomy(c) && s.affordable(c.charge()) {
+		if s.beats(c, &best) && s.serves(pod, c, 1) {
 			best = *c
 		}
 	}
@@ -141,4 +140,19 @@ func (s *search) forPod(pod *Pod) Decision {
 		return Decision{Choices: []Choice{best.choice()}}
 	}
 	return s.why
+}
+
+// beats is asked first. Nearly every offer loses on rank, so nothing slower is done for those.
+func (s *search) beats(c, best *candidate) bool {
+	return best.offer == nil || compare(s.Pool.Strategy, c, best) < 0
+}
+
+// serves reports whether some copies of a Pod could each be launched on an offer now.
+func (s *search) serves(pod *Pod, c *candidate, copies int) bool {
+	charge := c.charge().times(copies)
+	if c.snapshot == nil && s.dearerThanWanted(charge) && s.beyondMeans(charge) {
+		// Whatever else is true of it, it cannot change the decision.
+		return false
+	}
+	return s.allowed(pod, c) && s.withinLimits(c.provider, charge) && s.available(c) && s.roomy(c) && s.affordable(charge)
 }

@@ -84,6 +84,15 @@ func localFirst(position int, entry v1alpha1.PoolProvider) bool {
 	return position == 0 && entry.Name == v1alpha1.ProviderLocal
 }
 
+func triedIn(history []v1alpha1.Attempt, provider, region string) bool {
+	for i := range history {
+		if t := &history[i].Target; t.Region == region && t.Provider == provider {
+			return true
+		}
+	}
+	return false
+}
+
 // lastTried returns the number of the latest attempt at a candidate, or zero.
 func lastTried(history []v1alpha1.Attempt, c *candidate) int32 {
 	for i := range slices.Backward(history) {

@@ -93,9 +93,10 @@ func (s *search) candidates(pod *Pod) iter.Seq[*candidate] {
 type survey struct {
 	inRegion, taken bool
 	elsewhere       []string
-	// Offers come region by region, so the last one's rank is kept.
-	last *providers.Offer
-	rank int
+	// Offers come region by region, so what was found for the last one's region is kept.
+	last  *providers.Offer
+	rank  int
+	tried bool
 }
 
 // place makes c stand for an offer, and reports whether the pool takes its region and capacity type.
@@ -109,6 +110,7 @@ func (s *search) place(c *candidate, offer *providers.Offer, entry v1alpha1.Pool
 		if seen.last, seen.rank = offer, regionRank(entry.Regions, offer); seen.rank < 0 && !offer.ByNameOnly {
 			seen.elsewhere = append(seen.elsewhere, offer.Region)
 		}
+		seen.tried = !s.forgiving && triedIn(s.History, c.provider, offer.Region)
 	}
 	if c.region = seen.rank; c.region < 0 {
 		return false
@@ -117,7 +119,7 @@ func (s *search) place(c *candidate, offer *providers.Offer, entry v1alpha1.Pool
 	if c.tier = slices.Index(s.Pool.CapacityTypes, offer.CapacityType); c.tier < 0 {
 		return false
 	}
-	if c.lastTried, seen.taken = 0, true; !s.forgiving {
+	if c.lastTried, seen.taken = 0, true; seen.tried {
 		c.lastTried = lastTried(s.History, c)
 	}
 	return true
@@ -233,12 +235,21 @@ func (s *search) roomRequest(pod *Pod, c *candidate) room.Request {
 
 // affordable reports whether the limits and budgets have room for a charge now.
 func (s *search) affordable(charge Usage) bool {
+	over := s.beyondMeans(charge)
+	if over && !s.dearerThanWanted(charge) {
+		s.why.Wanted = new(charge)
+	}
+	return !over
+}
+
+func (s *search) beyondMeans(charge Usage) bool {
 	over := s.Exhausted && charge[Hourly] > 0
 	if !over && s.Left != nil {
 		_, over = charge.Exceeds(*s.Left)
 	}
-	if wanted := s.why.Wanted; over && (wanted == nil || charge[Hourly] < wanted[Hourly]) {
-		s.why.Wanted = new(charge)
-	}
-	return !over
+	return over
+}
+
+func (s *search) dearerThanWanted(charge Usage) bool {
+	return s.why.Wanted != nil && charge[Hourly] >= s.why.Wanted[Hourly]
 }

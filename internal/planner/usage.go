@@ -78,6 +78,13 @@ func (u Usage) Minus(other Usage) Usage {
 	return u
 }
 
+func (u Usage) times(n int) Usage {
+	for d := range u {
+		u[d] *= int64(n)
+	}
+	return u
+}
+
 // Exceeds returns the first Dimension in which the usage wants something, and more than is left.
 func (u Usage) Exceeds(left Usage) (Dimension, bool) {
 	for d := range dimensions {

@@ -71,6 +71,7 @@ func TestOneDecision(t *testing.T) {
 		{"A Pod's first attempt", func(*planner.Input) {}, 1},
 		{fmt.Sprintf("After %d refusals of its own", v1alpha1.MaxAttemptHistory), refuseTheBest, 1},
 		{"A gang of eight", func(in *planner.Input) { in.Gang, in.Pods = true, slices.Repeat(in.Pods, 8) }, 8},
+		{"A leader and seven larger workers", leaderAndWorkers, 8},
 		{"No offer fits what is left of the limit", func(in *planner.Input) { in.Left[planner.Hourly] = 0 }, 0},
 	} {
 		row := []string{c.name}
@@ -155,6 +156,12 @@ func (m wideMarket) cheapest() providers.Price {
 		}
 	}
 	return lowest
+}
+
+func leaderAndWorkers(in *planner.Input) {
+	worker := in.Pods[0]
+	worker.Class, worker.Needs.CPU = "worker", resource.MustParse("8")
+	in.Gang, in.Pods = true, append(in.Pods, slices.Repeat([]planner.Pod{worker}, 7)...)
 }
 
 // refuseTheBest gives a Pod the longest history that a claim keeps.
