@@ -7,6 +7,7 @@ import (
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
+	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/providers"
 )
@@ -17,6 +18,9 @@ import (
 // gang waits for the last of the others, under the gang's own deadline.
 func (w *work) bindableSince(ctx context.Context) (since time.Time, ready bool, err error) {
 	crew, err := claims.CrewOf(ctx, w.Client, w.claim)
+	if podspec.Gated(w.pod) && (claims.Ending(w.claim) || w.claim.Spec.Gang != nil && !crew.Bound()) {
+		return time.Time{}, false, err // it may yet be placed again
+	}
 	since = w.claim.Answer().Time.Time
 	for i := range crew {
 		if !claims.Held(&crew[i]) {

@@ -82,25 +82,48 @@ func TestNoMemberIsUngatedWhileAnotherIsQueuedAndTheWaitHasALimit(t *testing.T) 
 	w.Expect(cloud.Ledger(w.first)).To(HaveEach(And(HaveField("State", providers.Gone), HaveField("Runs", 0))))
 }
 
-func TestWaitingForTheGangDoesNotCountAgainstTheBindTimeout(t *testing.T) {
-	w := parallel(t)
+// longWaitingGang returns a gang of two, whose first member has held its instance for longer than the bind timeout.
+func (w *world) longWaitingGang() []*corev1.Pod {
 	cloud.Set(w.first, memory.Faults{Queue: true})
 	gang := w.gang("g", 2)
 	w.Eventually(w.billing).Should(HaveLen(2))
-	hold := func(pod *corev1.Pod) *v1alpha1.NodeClaim {
-		claim := claimOf(pod)
-		w.await(claim, HaveField("Status.InstanceID", Not(BeEmpty())))
-		cloud.Change(claim.Status.InstanceID, func(i *memory.Instance) { i.State = providers.Held })
-		w.await(claim, HaveField("Status.Phase", v1alpha1.ClaimBound))
-		return claim
-	}
-	early := hold(gang[0])
+	early := w.dequeue(gang[0])
 	w.editStatus(early, func() { early.Answer().Time.Time = time.Now().Add(-time.Hour) })
 	// No deadline counts from before the manager started, so it must be older than the timeout too.
 	w.Eventually(func() time.Duration { return time.Since(manager.started) }).Should(BeNumerically(">", manager.options.Timeouts.Bind+time.Second))
+	return gang
+}
+
+func (w *world) dequeue(pod *corev1.Pod) *v1alpha1.NodeClaim {
+	claim := claimOf(pod)
+	w.await(claim, HaveField("Status.InstanceID", Not(BeEmpty())))
+	cloud.Change(claim.Status.InstanceID, func(i *memory.Instance) { i.State = providers.Held })
+	w.await(claim, HaveField("Status.Phase", v1alpha1.ClaimBound))
+	return claim
+}
+
+func TestWaitingForTheGangDoesNotCountAgainstTheBindTimeout(t *testing.T) {
+	w := parallel(t)
+	gang := w.longWaitingGang()
 	w.awaitCalls("List", 2)
 	w.Expect(w.now(gang[0])).To(And(beGated(), HaveField("Status.Phase", corev1.PodPending)))
-	hold(gang[1])
+	w.dequeue(gang[1])
+	w.awaitAll(gang, beReady)
+}
+
+func TestMemberWhoseClaimIsTheLastToGoIsPlacedAgain(t *testing.T) {
+	w := parallel(t)
+	gang := w.longWaitingGang()
+	w.limit(v1alpha1.Limits{Instances: new(int32(1))})
+	late := claimOf(gang[1])
+	w.Eventually(func() error {
+		w.edit(late, func() { late.Finalizers = nil })
+		return admin.Delete(t.Context(), late, client.Preconditions{ResourceVersion: &late.ResourceVersion})
+	}).Should(Succeed())
+	w.Eventually(w.billing).Should(BeEmpty())
+
+	cloud.Set(w.first, memory.Faults{})
+	w.limit(v1alpha1.Limits{})
 	w.awaitAll(gang, beReady)
 }
 
