@@ -99,7 +99,7 @@ func (r *release) startBusy(finalizers ...string) (*v1alpha1.NodeClaim, <-chan e
 	})
 
 	lines, done := make(chan string, 16), make(chan error, 1)
-	r.Log = funcr.New(func(_, line string) { lines <- line }, funcr.Options{})
+	r.Log = funcr.New(func(_, line string) { lines <- line }, funcr.Options{Verbosity: 1})
 	go func() { done <- r.Run(r.t.Context()) }()
 	r.Eventually(lines, time.Minute).Should(Receive(ContainSubstring("team/train")))
 	return claim, done
@@ -163,14 +163,16 @@ func TestTheHookActsOnlyForAToolThatIsRemovingTheRelease(t *testing.T) {
 			r.Expect(c.Get(t.Context(), client.ObjectKeyFromObject(claim), claim)).To(Succeed())
 		}
 	})
-	t.Run("Argo CD's deletion goes on when the last instance ends", func(t *testing.T) {
-		r := newRelease(t, c, argoCDController, asRendered)
-		claim, done := r.startBusy()
-		r.Expect(r.removed()).To(BeFalse())
-		r.Expect(c.Delete(t.Context(), claim)).To(Succeed())
-		r.Eventually(done, time.Minute).Should(Receive(Succeed()))
-		r.Expect(r.removed()).To(BeTrue())
-	})
+	for _, creator := range []string{"helm", argoCDController} {
+		t.Run(creator+" goes on when the last claim goes", func(t *testing.T) {
+			r := newRelease(t, c, creator, asRendered)
+			claim, done := r.startBusy()
+			r.Expect(r.removed()).To(BeFalse())
+			r.Expect(c.Delete(t.Context(), claim)).To(Succeed())
+			r.Eventually(done, time.Minute).Should(Receive(Succeed()))
+			r.Expect(r.removed()).To(BeTrue())
+		})
+	}
 	t.Run("Argo CD's deletion is refused in the end", func(t *testing.T) {
 		r := newRelease(t, c, argoCDController, asRendered)
 		r.Timeout = time.Millisecond

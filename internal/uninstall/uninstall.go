@@ -36,6 +36,8 @@ const (
 	deploymentName  = "nebula-controller-manager"
 	pollInterval    = 250 * time.Millisecond
 	consentInterval = 2 * time.Second
+	// settlePatience is how long Helm waits for the claim of a Pod that has just ended, which stays until its cost is saved.
+	settlePatience = 5 * time.Second
 	// closePatience is how long the manager gets to tidy its accounts. It may not be running at all.
 	closePatience = 30 * time.Second
 	maxListed     = 20
@@ -58,14 +60,12 @@ func (h *Hook) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	switch remover {
-	case nobody:
+	if remover == nobody {
 		h.Log.Info("doing nothing, because neither Helm nor Argo CD is removing this release", "release", h.ReleaseName)
 		return nil
-	case argoCD:
-		if err := h.awaitConsent(ctx); err != nil {
-			return err
-		}
+	}
+	if err := h.awaitConsent(ctx, remover); err != nil {
+		return err
 	}
 	manager, drain, err := h.consent(ctx)
 	if err != nil {
@@ -101,15 +101,20 @@ func (h *Hook) consent(ctx context.Context) (manager *appsv1.Deployment, drain b
 }
 
 // awaitConsent refuses slowly. Argo CD replaces a failed hook at once, which would hide the reason and leave a Pod behind each time.
-func (h *Hook) awaitConsent(ctx context.Context) error {
+func (h *Hook) awaitConsent(ctx context.Context, remover remover) error {
+	log, patience := h.Log, h.Timeout
+	if remover == helm {
+		// Helm prints the log, which should be the refusal alone.
+		log, patience = log.V(1), settlePatience
+	}
 	var refusal error
-	err := wait.PollUntilContextTimeout(ctx, consentInterval, h.Timeout, true, func(context.Context) (bool, error) {
-		if err := h.stillRemoving(ctx, argoCD); err != nil {
+	err := wait.PollUntilContextTimeout(ctx, consentInterval, patience, true, func(context.Context) (bool, error) {
+		if err := h.stillRemoving(ctx, remover); err != nil {
 			return false, err
 		}
 		_, _, err := h.consent(ctx)
 		if err != nil && (refusal == nil || refusal.Error() != err.Error()) {
-			h.Log.Info("holding up the deletion", "reason", err.Error())
+			log.Info("holding up the deletion", "reason", err.Error())
 		}
 		refusal = err
 		return err == nil, nil

@@ -82,7 +82,7 @@ func (g *gitOps) checkNothingToPrune() {
 	g.Expect(slices.DeleteFunc(marked, func(id string) bool {
 		kind, name, _ := strings.Cut(id, ":"+cluster.Namespace+"/")
 		return (kind == "apps/ReplicaSet" || kind == "/Pod") && strings.HasPrefix(name, cluster.Manager) ||
-			strings.Contains(kind, "/Endpoint") && strings.HasPrefix(name, "nebula-webhook-service")
+			strings.Contains(kind, "/Endpoint") && (strings.HasPrefix(name, "nebula-webhook-service") || strings.HasPrefix(name, "nebula-metrics"))
 	})).To(ConsistOf(applied))
 }
 
