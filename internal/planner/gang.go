@@ -64,7 +64,7 @@ venues:
 	for _, lead := range menus[widest].entries {
 		o, open, charge := &option{candidate: lead.candidate, seats: make([]*candidate, len(menus))}, true, Usage{}
 		o.price = 0
-		e := lead
+		var e *menuEntry
 		for i, m := range menus {
 			if i == 0 || m != menus[i-1] {
 				own := lead.venue()

@@ -64,10 +64,7 @@ func (h *Hook) Run(ctx context.Context) error {
 		h.Log.Info("doing nothing, because neither Helm nor Argo CD is removing this release", "release", h.ReleaseName)
 		return nil
 	}
-	if err := h.awaitConsent(ctx, remover); err != nil {
-		return err
-	}
-	manager, drain, err := h.consent(ctx)
+	manager, drain, err := h.awaitConsent(ctx, remover)
 	if err != nil {
 		return err
 	}
@@ -101,18 +98,19 @@ func (h *Hook) consent(ctx context.Context) (manager *appsv1.Deployment, drain b
 }
 
 // awaitConsent refuses slowly. Argo CD replaces a failed hook at once, which would hide the reason and leave a Pod behind each time.
-func (h *Hook) awaitConsent(ctx context.Context, remover remover) error {
+func (h *Hook) awaitConsent(ctx context.Context, remover remover) (manager *appsv1.Deployment, drain bool, err error) {
 	log, patience := h.Log, h.Timeout
 	if remover == helm {
 		// Helm prints the log, which should be the refusal alone.
 		log, patience = log.V(1), settlePatience
 	}
 	var refusal error
-	err := wait.PollUntilContextTimeout(ctx, consentInterval, patience, true, func(context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, consentInterval, patience, true, func(context.Context) (bool, error) {
 		if err := h.stillRemoving(ctx, remover); err != nil {
 			return false, err
 		}
-		_, _, err := h.consent(ctx)
+		var err error
+		manager, drain, err = h.consent(ctx)
 		if err != nil && (refusal == nil || refusal.Error() != err.Error()) {
 			log.Info("holding up the deletion", "reason", err.Error())
 		}
@@ -120,9 +118,9 @@ func (h *Hook) awaitConsent(ctx context.Context, remover remover) error {
 		return err == nil, nil
 	})
 	if wait.Interrupted(err) {
-		return cmp.Or(refusal, err)
+		err = cmp.Or(refusal, err)
 	}
-	return err
+	return manager, drain, err
 }
 
 // listRented leaves out the claims of Pods on real nodes. Those cost nothing, and run on without Nebula.
