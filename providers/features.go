@@ -41,4 +41,6 @@ const (
 	FeatureGang Feature = "Gang"
 	// FeatureEgress is a pool's egress policy other than Open.
 	FeatureEgress Feature = "Egress"
+	// FeatureClusterAccess is a pool's list of the cluster's Services that its Pods may call.
+	FeatureClusterAccess Feature = "ClusterAccess"
 )

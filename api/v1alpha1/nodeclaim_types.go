@@ -141,6 +141,12 @@ type NodeClaimSpec struct {
 	// +optional
 	Egress *Egress `json:"egress,omitempty"`
 
+	// ClusterAccess is the pool's list when the attempt was decided.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	// +optional
+	ClusterAccess []ServiceReference `json:"clusterAccess,omitempty"`
+
 	// SharedVolumes is the pool's list when the attempt was decided.
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=63
@@ -224,6 +230,12 @@ type NodeClaimStatus struct {
 	// Gang is how far the Pod has come as a member of its gang.
 	// +optional
 	Gang GangStatus `json:"gang,omitzero"`
+
+	// Routes lead to the ports of the Pod that Services select.
+	// +kubebuilder:validation:MaxItems=100
+	// +listType=atomic
+	// +optional
+	Routes []Route `json:"routes,omitempty"`
 
 	// Revocation is set when Nebula takes the instance away from a Pod that still wants it.
 	// +optional

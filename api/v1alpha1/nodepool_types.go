@@ -81,6 +81,15 @@ type NodePoolSpec struct {
 	// +optional
 	Egress *Egress `json:"egress,omitempty"`
 
+	// ClusterAccess lists the Services of this cluster that the pool's Pods may call by their DNS names.
+	// A provider that cannot carry such calls is passed over.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=map
+	// +listMapKey=namespace
+	// +listMapKey=name
+	// +optional
+	ClusterAccess []ServiceReference `json:"clusterAccess,omitempty"`
+
 	// AllowPrivileged lets Pods use what the baseline Pod Security Standard forbids, such as privileged
 	// containers, NET_ADMIN and host paths. Such a Pod controls its instance, and can use the instance's role.
 	// +optional

@@ -88,6 +88,19 @@ type SandboxSpec struct {
 	// +optional
 	Env []corev1.EnvVar `json:"env,omitempty"`
 
+	// Disks keep files while the Sandbox is suspended. They cannot be changed.
+	// +kubebuilder:validation:MaxItems=8
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Disks []SandboxDisk `json:"disks,omitempty"`
+
+	// SSHKeys are the public keys that may log in, each as a line of authorized_keys without options.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=atomic
+	// +optional
+	SSHKeys []SSHKey `json:"sshKeys,omitempty"`
+
 	// TTL is how long the Sandbox lives, counted from when it is first Ready. Omitted, it lives until
 	// deleted. It can be changed until the Sandbox has ended.
 	// +kubebuilder:validation:Type=string

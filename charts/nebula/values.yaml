@@ -241,6 +241,30 @@ extraVolumes: []
 # @schema items: {type: object}
 extraVolumeMounts: []
 
+# @section The gateway
+
+# Relays the traffic of Services to and from Nebula's Pods. Its Pods take the manager's image, service account,
+# `extraEnv`, `extraVolumes`, `extraVolumeMounts`, labels, annotations and scheduling values.
+gateway:
+  # With `false`, Services do not reach Nebula's Pods, and `clusterAccess` does not work.
+  enabled: true
+  # Each Pod is served by one replica, and moves to another when that one stops.
+  # @schema minimum: 0
+  replicaCount: 2
+  # How long a stopping replica keeps the connections that are open.
+  # @schema minimum: 10
+  drainSeconds: 300
+  # The gateway's requests and limits.
+  resources:
+    # What the scheduler reserves.
+    requests: {cpu: 100m, memory: 64Mi}
+    # None by default, because memory grows with the number of connections.
+    #> limits: {}
+
+# The cluster's DNS domain, for the names in a pool's `clusterAccess`.
+# @schema pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
+clusterDomain: cluster.local
+
 # @section The manager's Pods
 
 # Every replica serves admission; the leader runs the controllers.

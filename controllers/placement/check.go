@@ -56,9 +56,7 @@ func (r *Reconciler) check(ctx context.Context, pod *corev1.Pod, claim *v1alpha1
 	if errs := report.ForbiddenBy(a.pool); len(errs) > 0 {
 		return a, holdf(v1alpha1.ReasonPoolForbidden, "%v", errs.ToAggregate()), nil
 	}
-	if a.pool.Spec.Egress.Restricts() {
-		report.Uses = append(report.Uses, podspec.Use{Feature: providers.FeatureEgress, Path: field.NewPath("NodePool", "spec", "egress")})
-	}
+	report.Uses = append(report.Uses, podspec.PoolUses(a.pool)...)
 	if a.gang.podGroup {
 		report.Uses = append(report.Uses, podspec.Use{Feature: providers.FeatureGang, Path: field.NewPath("PodGroup", "spec", "minMember")})
 	}

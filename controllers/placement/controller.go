@@ -222,6 +222,7 @@ func (r *Reconciler) save(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.
 		Note:          text.Message(grant.Note),
 		Failover:      a.pool.Spec.Failover,
 		Egress:        a.pool.Spec.Egress,
+		ClusterAccess: a.pool.Spec.ClusterAccess,
 		SharedVolumes: a.pool.Spec.SharedVolumes,
 	}
 	if claim.UID == "" {

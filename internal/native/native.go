@@ -22,7 +22,7 @@ var Capabilities = providers.Capabilities{Features: []providers.Feature{
 	providers.FeatureLifecycleHooks, providers.FeatureGRPCProbes, providers.FeatureStdin, providers.FeatureSecurityContext,
 	providers.FeaturePrivileged, providers.FeatureHostAccess, providers.FeatureUserNamespaces, providers.FeatureSharedProcessNamespace,
 	providers.FeatureCustomDNS, providers.FeatureMemoryVolumes, providers.FeatureImageVolumes, providers.FeatureRelaxedEnvNames,
-	providers.FeatureGang,
+	providers.FeatureGang, providers.FeatureClusterAccess,
 }}
 
 // Offer is the only one. It is free, and the planner chooses its node.

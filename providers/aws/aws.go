@@ -47,7 +47,7 @@ func (Driver) Capabilities() providers.Capabilities {
 			providers.FeatureLifecycleHooks, providers.FeatureGRPCProbes, providers.FeatureStdin,
 			providers.FeatureSecurityContext, providers.FeaturePrivileged, providers.FeatureHostAccess,
 			providers.FeatureSharedProcessNamespace, providers.FeatureCustomDNS, providers.FeatureMemoryVolumes,
-			providers.FeatureRelaxedEnvNames, providers.FeatureGang,
+			providers.FeatureRelaxedEnvNames, providers.FeatureGang, providers.FeatureClusterAccess,
 		},
 		VisibilityDelay: visibilityDelay,
 	}

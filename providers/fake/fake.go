@@ -50,6 +50,7 @@ func (Driver) Capabilities() providers.Capabilities {
 		providers.FeatureImageVolumes,
 		providers.FeatureRelaxedEnvNames,
 		providers.FeatureEgress,
+		providers.FeatureClusterAccess,
 		providers.FeatureGang,
 	}}
 }

@@ -137,9 +137,8 @@ func checkNamespace(ctx context.Context, reader client.Reader, namespace string,
 
 // checkProviders refuses a Pod unless one provider of the pool can do all that it asks.
 func (w *Webhook) checkProviders(pool *v1alpha1.NodePool, report podspec.Report) verdict {
-	if pool.Spec.Egress.Restricts() {
-		report.Uses = append(slices.Clip(report.Uses), podspec.Use{Feature: providers.FeatureEgress, Path: poolLabel})
-	}
+	ofPool := podspec.PoolUses(pool)
+	report.Uses = slices.Concat(report.Uses, ofPool)
 
 	known := map[string]providers.Capabilities{v1alpha1.ProviderLocal: native.Capabilities}
 	for _, driver := range w.Drivers {
@@ -169,11 +168,11 @@ func (w *Webhook) checkProviders(pool *v1alpha1.NodePool, report podspec.Report)
 		if len(names) == 0 {
 			continue
 		}
-		what, fix := "feature "+string(use.Feature), "remove the field or use another pool"
-		if use.Feature == providers.FeatureEgress {
-			what, fix = "the pool's spec.egress", "use another pool, or ask its owner"
+		path, what, fix := use.Path, "feature "+string(use.Feature), "remove the field or use another pool"
+		if slices.Contains(ofPool, use) {
+			path, what, fix = poolLabel, "the pool's "+strings.TrimPrefix(use.Path.String(), "NodePool."), "use another pool, or ask its owner"
 		}
-		v.errors = append(v.errors, field.Forbidden(use.Path, fmt.Sprintf(
+		v.errors = append(v.errors, field.Forbidden(path, fmt.Sprintf(
 			"no provider of NodePool %q can run this Pod: %s is not supported by %s; %s", pool.Name, what, strings.Join(names, " or "), fix)))
 	}
 	return v

@@ -39,6 +39,7 @@ spec:
               "bind-timeout" (include "nebula.duration" (dict "name" "timeouts.bind" "value" (.Values.timeouts).bind))
               "start-timeout" (include "nebula.duration" (dict "name" "timeouts.start" "value" (.Values.timeouts).start))
               "sweep-interval" (include "nebula.duration" (dict "name" "sweepInterval" "value" .Values.sweepInterval))
+              "cluster-domain" .Values.clusterDomain
               "zap-log-level" .Values.logLevel
             }}
             {{- range $flag, $value := $flags }}

@@ -7,6 +7,7 @@ import (
 	"net"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -108,9 +109,10 @@ func newManager(restConfig *rest.Config, o Options, keeper *cert.Keeper) (ctrl.M
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
-				&corev1.Pod{}:    {Label: podcache.OptedIn()},
-				&corev1.Node{}:   {Label: virtual},
-				&corev1.Secret{}: {Namespaces: map[string]cache.Config{o.Namespace: {}}},
+				&corev1.Pod{}:                {Label: podcache.OptedIn()},
+				&corev1.Node{}:               {Label: virtual},
+				&corev1.Secret{}:             {Namespaces: map[string]cache.Config{o.Namespace: {}}},
+				&discoveryv1.EndpointSlice{}: {Label: labels.SelectorFromSet(labels.Set{discoveryv1.LabelManagedBy: v1alpha1.Group})},
 			},
 		},
 		// Names only have to be unique for metrics, and tests run several managers in one process.

@@ -22,6 +22,7 @@ type Options struct {
 
 	Namespace, ReleaseName, PodName, NodeAddress string
 	LeaderElect                                  bool
+	ClusterDomain                                string
 
 	BindHost                                   string
 	ProbeAddress, MetricsAddress, PprofAddress string
@@ -47,6 +48,7 @@ func DefaultOptions() Options {
 		NodeAddress:    os.Getenv("POD_IP"),
 		AgentDir:       "/agent",
 		ReleaseName:    "nebula",
+		ClusterDomain:  "cluster.local",
 		ProbeAddress:   ":8081",
 		MetricsAddress: "0",
 		WebhookPort:    9443,
@@ -67,6 +69,7 @@ func (o *Options) BindFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.Namespace, "namespace", o.Namespace, "The release's namespace. Defaults to $POD_NAMESPACE.")
 	flags.StringVar(&o.ReleaseName, "release-name", o.ReleaseName, "The release's name, which is part of the install ID.")
 	flags.StringVar(&o.NodeAddress, "node-address", o.NodeAddress, "The IP address at which the API server reaches the kubelet API. Defaults to $POD_IP.")
+	flags.StringVar(&o.ClusterDomain, "cluster-domain", o.ClusterDomain, "The cluster's DNS domain.")
 	flags.StringVar(&o.AgentDir, "agent-dir", o.AgentDir, "The folder that holds the agent's binaries.")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", o.LeaderElect, "Run the controllers on one replica at a time.")
 	flags.StringVar(&o.BindHost, "bind-host", o.BindHost, "The host that the webhooks and the kubelet API listen on. Defaults to all.")

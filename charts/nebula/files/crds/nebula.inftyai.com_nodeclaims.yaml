@@ -119,6 +119,29 @@ spec:
                 - Spot
                 - OnDemand
                 type: string
+              clusterAccess:
+                description: ClusterAccess is the pool's list when the attempt was
+                  decided.
+                items:
+                  description: ServiceReference names a Service of this cluster.
+                  properties:
+                    name:
+                      description: Name of the Service.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: Namespace of the Service.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               egress:
                 description: Egress is the pool's policy when the attempt was decided.
                 properties:
@@ -466,6 +489,32 @@ spec:
                 - message
                 - reason
                 type: object
+              routes:
+                description: Routes lead to the ports of the Pod that Services select.
+                items:
+                  description: Route has the gateway relay one of its ports to a port
+                    of a claim's Pod.
+                  properties:
+                    gatewayPort:
+                      description: GatewayPort is the port of every gateway replica
+                        that leads to it.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    port:
+                      description: Port of the Pod.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                  required:
+                  - gatewayPort
+                  - port
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

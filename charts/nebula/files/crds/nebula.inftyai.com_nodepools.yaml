@@ -126,6 +126,33 @@ spec:
                 x-kubernetes-validations:
                 - message: a capacity type may be listed only once
                   rule: size(self) < 2 || self[0] != self[1]
+              clusterAccess:
+                description: |-
+                  ClusterAccess lists the Services of this cluster that the pool's Pods may call by their DNS names.
+                  A provider that cannot carry such calls is passed over.
+                items:
+                  description: ServiceReference names a Service of this cluster.
+                  properties:
+                    name:
+                      description: Name of the Service.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: Namespace of the Service.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                - name
+                x-kubernetes-list-type: map
               egress:
                 description: Egress limits where the pool's Pods may connect to. A
                   provider that cannot enforce it is passed over.

@@ -81,6 +81,38 @@ spec:
                 - message: must be a GPU type such as A100-80GB; the count goes in
                     the nvidia.com/gpu limit
                   rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+              disks:
+                description: Disks keep files while the Sandbox is suspended. They
+                  cannot be changed.
+                items:
+                  description: SandboxDisk asks for storage that outlives a Sandbox's
+                    instance.
+                  properties:
+                    mountPath:
+                      description: MountPath is where the container sees it.
+                      maxLength: 1024
+                      type: string
+                    name:
+                      description: Name of the Disk in the Sandbox's namespace.
+                      maxLength: 63
+                      type: string
+                    size:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Size of the disk, such as 100Gi.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                  required:
+                  - mountPath
+                  - name
+                  - size
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               env:
                 description: Env is the container's environment. Like a Pod's, it
                   can read any Secret in the namespace.
@@ -306,6 +338,16 @@ spec:
                         && (type(self[k]) == int ? dyn(string(self[k])) : self[k])
                         == (type(oldSelf[k]) == int ? dyn(string(oldSelf[k])) : oldSelf[k]))'
                 type: object
+              sshKeys:
+                description: SSHKeys are the public keys that may log in, each as
+                  a line of authorized_keys without options.
+                items:
+                  description: SSHKey is a public key, as a line of authorized_keys.
+                  maxLength: 4096
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               ttl:
                 description: |-
                   TTL is how long the Sandbox lives, counted from when it is first Ready. Omitted, it lives until
