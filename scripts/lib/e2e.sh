@@ -3,7 +3,7 @@
 source "$ROOT/scripts/lib/lab.sh"
 
 # These stories are left to `make soak`, so that CI ends within half an hour on two cores.
-SOAK_STORIES='^Test(E2EContract|OurOutage|TwoClusters|AGangOnAWS|CredentialsChange|ANewLeaderServes|GitOps|Helm3|CertManager|Release)'
+SOAK_STORIES='^Test(E2EContract|OurOutage|TwoClusters|AGangOnAWS|CredentialsChange|ANewLeaderServes|GitOps|Helm3|CertManager|Release|Soak)'
 
 e2e() {
   local parts=(./providers/kubernetes)
