@@ -1,0 +1,4 @@
+package kubernetes
+
+// meter is the member's latest resource metrics.
+type meter struct{}
