@@ -20,6 +20,7 @@ var (
 		s.AddKnownTypes(GroupVersion,
 			&NodePool{}, &NodePoolList{},
 			&NodeClaim{}, &NodeClaimList{},
+			&Disk{}, &DiskList{},
 			&Queue{}, &QueueList{},
 			&Sandbox{}, &SandboxList{},
 		)

@@ -114,6 +114,7 @@ type member struct {
 	core    corev1client.CoreV1Interface
 	network networkingv1client.NetworkingV1Interface
 	watch   *watcher
+	meter   meter
 }
 
 func (m *member) connect() (err error) {

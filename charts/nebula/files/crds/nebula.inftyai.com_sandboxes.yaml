@@ -92,17 +92,39 @@ spec:
                       description: MountPath is where the container sees it.
                       maxLength: 1024
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be an absolute path such as /workspace, with
+                          no ':', '.' or '..', and not /, /dev, /proc or /sys
+                        rule: self.matches('^(/[^/:[:cntrl:]]+)+/?$') && !self.matches('/[.][.]?(/|$)|^/(dev|proc|sys)(/|$)')
                     name:
-                      description: Name of the Disk in the Sandbox's namespace.
-                      maxLength: 63
+                      description: Name of the Disk in the Sandbox's namespace. It
+                        is created unless it exists.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    reclaimPolicy:
+                      default: Retain
+                      description: ReclaimPolicy is Retain, which keeps the Disk when
+                        the Sandbox is deleted, or Delete.
+                      enum:
+                      - Retain
+                      - Delete
                       type: string
                     size:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: Size of the disk, such as 100Gi.
+                      description: Size of the disk, from 1Gi to 16Ti. A Disk that
+                        exists must be at least as large.
+                      maxLength: 32
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be from 1Gi to 16Ti, with its unit, such as
+                          100Gi
+                        rule: isQuantity(string(self)) && quantity(string(self)).compareTo(quantity('1Gi'))
+                          >= 0 && quantity(string(self)).compareTo(quantity('16Ti'))
+                          <= 0
                   required:
                   - mountPath
                   - name

@@ -151,6 +151,14 @@ rules:
 - apiGroups:
   - nebula.inftyai.com
   resources:
+  - disks
+  verbs:
+  - create
+  - get
+  - update
+- apiGroups:
+  - nebula.inftyai.com
+  resources:
   - nodeclaims
   verbs:
   - create
