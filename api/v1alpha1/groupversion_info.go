@@ -23,6 +23,7 @@ var (
 			&Disk{}, &DiskList{},
 			&Queue{}, &QueueList{},
 			&Sandbox{}, &SandboxList{},
+			&SandboxSet{}, &SandboxSetList{},
 		)
 		metav1.AddToGroupVersion(s, GroupVersion)
 		return nil

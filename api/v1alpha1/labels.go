@@ -41,6 +41,8 @@ const (
 	LabelAccountOf = Group + "/account-of"
 	// LabelSandbox names the Sandbox that a Pod backs.
 	LabelSandbox = Group + "/sandbox"
+	// LabelSandboxSet names the SandboxSet of a Sandbox and its Pod. Removing it from the Sandbox takes it out of the set.
+	LabelSandboxSet = Group + "/sandboxset"
 )
 
 // Annotations that Nebula writes on a Pod. They are output: editing them changes nothing.

@@ -49,7 +49,9 @@ func TestSandboxValidation(t *testing.T) {
 	}
 	const (
 		pool      = "nodePoolRef: gpu, "
-		immutable = "only ttl can be changed"
+		immutable = "cannot be changed; create a new Sandbox"
+		disk      = pool + "disks: [{name: home, size: 1Gi, mountPath: /root}]"
+		web       = pool + "ports: [{port: 80}], "
 		full      = pool + "acceleratorType: h100, ttl: 1h, env: [{name: A, value: b}], resources: {limits: {nvidia.com/gpu: 2}, requests: {cpu: 500m}}"
 	)
 
@@ -73,6 +75,18 @@ func TestSandboxValidation(t *testing.T) {
 		{"a limit that Go cannot decode", pool + `resources: {limits: {cpu: "1e1.5"}}`, "must be a quantity"},
 		{"a request that Go cannot decode", pool + `resources: {requests: {cpu: "1e1.5"}}`, "must be a quantity"},
 		{"a divisor that Go cannot decode", pool + `env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: "1e1.5"}}}]`, "one unit"},
+		{"an idleTimeout", pool + "idleTimeout: 30m", ""},
+		{"an idleTimeout in days", pool + "idleTimeout: 1d", "such as 30m"},
+		{"ports, named or not", pool + "ports: [{port: 80}, {port: 81}, {name: web, port: 82}]", ""},
+		{"a port twice", pool + "ports: [{port: 80}, {port: 80}]", "Duplicate"},
+		{"a port's name twice", pool + "ports: [{name: a, port: 80}, {name: a, port: 81}]", "same name"},
+		{"a port out of range", pool + "ports: [{port: 65536}]", "65535"},
+		{"a prefix", web + "expose: notebook", ""},
+		{"a host", web + "expose: notebook.example.com", ""},
+		{"a URL for a host", web + `expose: "https://a.example.com"`, "no scheme"},
+		{"a wildcard", web + `expose: "*.example.com"`, "wildcard"},
+		{"an address for a host", web + "expose: 192.0.2.1", "IP address"},
+		{"nothing to expose", pool + "expose: notebook", "list one"},
 		{"a divisor", pool + "env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: 1m}}}]", ""},
 	} {
 		t.Run("create/"+tc.name, func(t *testing.T) {
@@ -91,6 +105,12 @@ func TestSandboxValidation(t *testing.T) {
 		{"a ttl can be added", pool, v1alpha1.SandboxReady, `{"ttl":"1h"}`, ""},
 		{"not after expiry", full, v1alpha1.SandboxExpired, `{"ttl":"8h"}`, "has ended"},
 		{"empty is the same as absent", pool, v1alpha1.SandboxExpired, `{"env":[],"resources":{"limits":{}}}`, ""},
+		{"what surrounds the machine", disk, v1alpha1.SandboxReady, `{"suspend":true,"idleTimeout":"1h","ports":[{"port":80}],"expose":"a"}`, ""},
+		{"resumed", pool + "suspend: true", v1alpha1.SandboxSuspended, `{"suspend":null}`, ""},
+		{"not resumed after expiry", pool + "suspend: true", v1alpha1.SandboxExpired, `{"suspend":false}`, "cannot be resumed"},
+		{"disk added", pool, v1alpha1.SandboxReady, `{"disks":[{"name":"home","size":"1Gi","mountPath":"/root"}]}`, "disks cannot"},
+		{"disk resized", disk, v1alpha1.SandboxReady, `{"disks":[{"name":"home","size":"2Gi","mountPath":"/root"}]}`, "disks cannot"},
+		{"disk removed", disk, v1alpha1.SandboxReady, `{"disks":null}`, "disks cannot"},
 		{"pool", full, v1alpha1.SandboxPending, `{"nodePoolRef":"other"}`, immutable},
 		{"image", full, v1alpha1.SandboxPending, `{"image":"busybox"}`, immutable},
 		{"type added", pool, v1alpha1.SandboxPending, `{"acceleratorType":"T4"}`, immutable},
@@ -116,7 +136,11 @@ func TestSandboxValidation(t *testing.T) {
 		expect(t, err, "")
 		_, err = create(t, strings.Repeat("n", 64), pool)
 		expect(t, err, "at most 63 characters")
+		_, err = create(t, "no.service", web)
+		expect(t, err, "have no dots")
 	})
+
+	t.Run("SandboxSet", func(t *testing.T) { testSandboxSetValidation(t, c) })
 
 	t.Run("a Go client, which writes numbers as strings, can extend the ttl", func(t *testing.T) {
 		g := NewWithT(t)

@@ -34,6 +34,10 @@ spec:
     - jsonPath: .status.expiryTime
       name: Expires
       type: string
+    - jsonPath: .status.url
+      name: URL
+      priority: 1
+      type: string
     - jsonPath: .spec.image
       name: Image
       priority: 1
@@ -69,8 +73,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: SandboxSpec describes one interactive machine. Only ttl can
-              be changed.
+            description: SandboxSpec describes one interactive machine. In a Sandbox,
+              its pool, image, GPUs, resources, env and disks cannot be changed.
             properties:
               acceleratorType:
                 description: AcceleratorType is the GPU type, in any letter case.
@@ -135,6 +139,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: each disk needs a mountPath of its own
+                  rule: self.all(a, self.exists_one(b, a.mountPath == b.mountPath))
               env:
                 description: Env is the container's environment. Like a Pod's, it
                   can read any Secret in the namespace.
@@ -303,6 +310,26 @@ spec:
                     || type(e.valueFrom.resourceFieldRef.divisor) == int || e.valueFrom.resourceFieldRef.divisor
                     in ['0', '1', '1m', '1k', '1M', '1G', '1T', '1P', '1E', '1Ki',
                     '1Mi', '1Gi', '1Ti', '1Pi', '1Ei'])
+              expose:
+                description: |-
+                  Expose publishes the first of ports over HTTP, to anyone who can reach the cluster's ingress. It is a name
+                  under the install's domain, such as notebook, or a full host name, such as notebook.example.com.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be a name such as notebook or notebook.example.com:
+                    lower case, and no scheme, port, path, wildcard or IP address'
+                  rule: self.matches('^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?[.])*[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                    && !self.matches('[.][0-9]+$')
+              idleTimeout:
+                description: IdleTimeout has Nebula set suspend once the Sandbox has
+                  had no open connection, traffic or compute for this long.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of 1s or more, such as 30m or 2h
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('1s')
               image:
                 default: ubuntu:24.04
                 description: Image is the container image. It needs /bin/sh and sleep.
@@ -319,6 +346,37 @@ spec:
                 - message: 'must be the name of a NodePool: lower-case letters, digits,
                     ''-'' and ''.'''
                   rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+              ports:
+                description: Ports are the TCP ports of a Service that has the Sandbox's
+                  name.
+                items:
+                  description: SandboxPort is a TCP port on which a Sandbox listens.
+                  properties:
+                    name:
+                      description: Name of the port in the Service. It is tcp-PORT
+                        by default.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    port:
+                      description: Port is the number, in the Sandbox and in the Service
+                        alike.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                  required:
+                  - port
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - port
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: two ports have the same name
+                  rule: self.all(p, !has(p.name) || self.exists_one(q, has(q.name)
+                    && q.name == p.name))
               resources:
                 description: Resources of the container. The nvidia.com/gpu limit
                   is the GPU count, 1 by default.
@@ -337,10 +395,6 @@ spec:
                     - message: each amount must be a quantity, such as 2, 500m or
                         16Gi
                       rule: self.all(k, type(self[k]) == int || isQuantity(self[k]))
-                    - message: only ttl can be changed; create a new Sandbox
-                      rule: 'size(self) == size(oldSelf) && self.all(k, k in oldSelf
-                        && (type(self[k]) == int ? dyn(string(self[k])) : self[k])
-                        == (type(oldSelf[k]) == int ? dyn(string(oldSelf[k])) : oldSelf[k]))'
                   requests:
                     additionalProperties:
                       anyOf:
@@ -355,10 +409,6 @@ spec:
                     - message: each amount must be a quantity, such as 2, 500m or
                         16Gi
                       rule: self.all(k, type(self[k]) == int || isQuantity(self[k]))
-                    - message: only ttl can be changed; create a new Sandbox
-                      rule: 'size(self) == size(oldSelf) && self.all(k, k in oldSelf
-                        && (type(self[k]) == int ? dyn(string(self[k])) : self[k])
-                        == (type(oldSelf[k]) == int ? dyn(string(oldSelf[k])) : oldSelf[k]))'
                 type: object
               sshKeys:
                 description: SSHKeys are the public keys that may log in, each as
@@ -370,6 +420,18 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: a private key was given; keep it secret, and give the line
+                    in its .pub file
+                  rule: self.all(k, !k.contains('PRIVATE KEY') && !k.contains('PuTTY-User-Key-File'))
+                - message: 'each item must be one public key with no options, as in
+                    ~/.ssh/id_ed25519.pub: ssh-ed25519 AAAA... comment'
+                  rule: self.all(k, k.matches(r'^[\s\x{feff}]*(ssh-ed25519[ \t]+AAAAC3NzaC1lZDI1NTE5AAAAI[A-Za-z0-9+/]{43}|(ssh-rsa|(sk-)?ecdsa-sha2-nistp\S+|sk-ssh-ed25519\S+)[
+                    \t]+AAAA[A-Za-z0-9+/]{90,}=*)([ \t].*)?\s*$'))
+              suspend:
+                description: Suspend releases the instance and keeps the disks; all
+                  other files are lost. Clearing it resumes the Sandbox.
+                type: boolean
               ttl:
                 description: |-
                   TTL is how long the Sandbox lives, counted from when it is first Ready. Omitted, it lives until
@@ -384,29 +446,54 @@ spec:
             - nodePoolRef
             type: object
             x-kubernetes-validations:
+            - message: the machine cannot be changed; create a new Sandbox
+              rule: 'self.nodePoolRef == oldSelf.nodePoolRef && self.image == oldSelf.image
+                && (has(self.acceleratorType) ? has(oldSelf.acceleratorType) && self.acceleratorType
+                == oldSelf.acceleratorType : !has(oldSelf.acceleratorType))'
+            - fieldPath: .env
+              message: the machine cannot be changed; create a new Sandbox
+              rule: 'has(self.env) && has(oldSelf.env) ? self.env == oldSelf.env :
+                size(self.?env.orValue([])) == size(oldSelf.?env.orValue([]))'
+            - fieldPath: .resources
+              message: the machine cannot be changed; create a new Sandbox
+              rule: size(self.?resources.?limits.orValue({})) == size(oldSelf.?resources.?limits.orValue({}))
+                && size(self.?resources.?requests.orValue({})) == size(oldSelf.?resources.?requests.orValue({}))
+            - fieldPath: .resources.limits
+              message: the machine cannot be changed; create a new Sandbox
+              rule: '!self.?resources.?limits.hasValue() || self.resources.limits.all(k,
+                oldSelf.?resources.?limits[?k].hasValue() && (type(self.resources.limits[k])
+                == int ? dyn(string(self.resources.limits[k])) : self.resources.limits[k])
+                == (type(oldSelf.resources.limits[k]) == int ? dyn(string(oldSelf.resources.limits[k]))
+                : oldSelf.resources.limits[k]))'
+            - fieldPath: .resources.requests
+              message: the machine cannot be changed; create a new Sandbox
+              rule: '!self.?resources.?requests.hasValue() || self.resources.requests.all(k,
+                oldSelf.?resources.?requests[?k].hasValue() && (type(self.resources.requests[k])
+                == int ? dyn(string(self.resources.requests[k])) : self.resources.requests[k])
+                == (type(oldSelf.resources.requests[k]) == int ? dyn(string(oldSelf.resources.requests[k]))
+                : oldSelf.resources.requests[k]))'
+            - fieldPath: .disks
+              message: disks cannot be changed; create a new Sandbox
+              rule: 'has(self.disks) && has(oldSelf.disks) ? size(self.disks) == size(oldSelf.disks)
+                && self.disks.all(d, oldSelf.disks.exists(o, d.name == o.name && d.mountPath
+                == o.mountPath && d.reclaimPolicy == o.reclaimPolicy && quantity(string(d.size)).compareTo(quantity(string(o.size)))
+                == 0)) : size(self.?disks.orValue([])) == size(oldSelf.?disks.orValue([]))'
+            - fieldPath: .ports
+              message: expose leads to the first of ports, so list one
+              reason: FieldValueRequired
+              rule: '!has(self.expose) || has(self.ports) && size(self.ports) > 0'
             - fieldPath: .acceleratorType
               message: a GPU count needs an acceleratorType, such as H100
               reason: FieldValueRequired
               rule: has(self.acceleratorType) || [self.?resources.?limits[?'nvidia.com/gpu'],
                 self.?resources.?requests[?'nvidia.com/gpu']].all(n, n.orValue(0)
                 == 0 || n.orValue(0) == '0')
-            - message: only ttl can be changed; create a new Sandbox
-              rule: 'self.nodePoolRef == oldSelf.nodePoolRef && self.image == oldSelf.image
-                && (has(self.acceleratorType) ? has(oldSelf.acceleratorType) && self.acceleratorType
-                == oldSelf.acceleratorType : !has(oldSelf.acceleratorType))'
-            - fieldPath: .env
-              message: only ttl can be changed; create a new Sandbox
-              rule: 'has(self.env) && has(oldSelf.env) ? self.env == oldSelf.env :
-                size(self.?env.orValue([])) == size(oldSelf.?env.orValue([]))'
-            - fieldPath: .resources
-              message: only ttl can be changed; create a new Sandbox
-              rule: size(self.?resources.?limits.orValue({})) == size(oldSelf.?resources.?limits.orValue({}))
-                && size(self.?resources.?requests.orValue({})) == size(oldSelf.?resources.?requests.orValue({}))
           status:
             description: SandboxStatus is what a Sandbox is doing.
             properties:
               conditions:
-                description: Conditions holds Ready.
+                description: Conditions holds Ready, and Exposed if the Sandbox has
+                  ports.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -476,12 +563,14 @@ spec:
                 type: string
               phase:
                 description: Phase is Pending, Provisioning, Initializing, Ready,
-                  Failed or Expired.
+                  Suspending, Suspended, Failed or Expired.
                 enum:
                 - Pending
                 - Provisioning
                 - Initializing
                 - Ready
+                - Suspending
+                - Suspended
                 - Failed
                 - Expired
                 type: string
@@ -489,12 +578,19 @@ spec:
                 description: PodName names the Pod, once there is one.
                 type: string
               podUID:
-                description: PodUID identifies the one Pod that the Sandbox will ever
-                  have.
+                description: PodUID identifies the Sandbox's one Pod. Only a suspension
+                  makes way for another.
                 type: string
               readyTime:
                 description: ReadyTime is when the Sandbox was first Ready.
                 format: date-time
+                type: string
+              sshHostKey:
+                description: SSHHostKey is the public key by which the Sandbox identifies
+                  itself to SSH clients. It lasts as long as the Sandbox.
+                type: string
+              url:
+                description: URL is where expose has published the Sandbox.
                 type: string
             type: object
         required:
@@ -508,6 +604,14 @@ spec:
             one
           rule: '!(oldSelf.?status.?phase.orValue(''Pending'') in [''Expired'', ''Failed''])
             || duration(self.spec.?ttl.orValue(''0s'')) == duration(oldSelf.spec.?ttl.orValue(''0s''))'
+        - fieldPath: .spec.ports
+          message: the Sandbox's name becomes its Service's, so it must start with
+            a letter and have no dots
+          rule: '!has(self.spec.ports) || size(self.spec.ports) == 0 || self.metadata.name.matches(''^[a-z][-a-z0-9]*$'')'
+        - fieldPath: .spec.suspend
+          message: the Sandbox has ended, so it cannot be resumed; create a new one
+          rule: '!(oldSelf.?status.?phase.orValue(''Pending'') in [''Expired'', ''Failed''])
+            || self.spec.?suspend.orValue(false) || !oldSelf.spec.?suspend.orValue(false)'
     served: true
     storage: true
     subresources:
