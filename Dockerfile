@@ -14,9 +14,10 @@ COPY . .
 RUN --mount=type=cache,target=/cache \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -o /out/manager \
     -ldflags "-s -w -X github.com/nebula/nebula/internal/version.Version=$VERSION" ./cmd/manager
-# The agent runs on the clouds' machines, whatever the manager runs on.
+# The agent and the SSH server run on the clouds' machines, whatever the manager runs on.
 RUN --mount=type=cache,target=/cache \
-    CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go build -o /out/agent/agent-linux-amd64 -ldflags "-s -w" ./cmd/agent
+    CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go build -o /out/agent/agent-linux-amd64 -ldflags "-s -w" ./cmd/agent && \
+    CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go build -o /out/agent/sshd-linux-amd64 -ldflags "-s -w" ./cmd/sshd
 
 FROM $BASE_IMAGE
 ARG VERSION=dev

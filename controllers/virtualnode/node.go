@@ -2,7 +2,6 @@ package virtualnode
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -107,10 +106,8 @@ func (r *Reconciler) providerID(ctx context.Context, provider string) (string, e
 }
 
 func setIdentity(node *corev1.Node, provider string) {
-	if node.Labels == nil {
-		node.Labels = map[string]string{}
-	}
-	maps.Copy(node.Labels, vnode.Labels(provider))
+	node.Labels = labels.Merge(node.Labels, vnode.Labels(provider))
+	node.Annotations = labels.Merge(node.Annotations, vnode.Annotations(provider))
 	taint := vnode.Taint(provider)
 	if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
 		node.Spec.Taints = append(node.Spec.Taints, taint)

@@ -10,8 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cri-streaming/pkg/streaming/portforward"
 	"k8s.io/cri-streaming/pkg/streaming/remotecommand"
-
-	"github.com/nebula/nebula/providers"
 )
 
 // replyGrace is how long a Pod that cannot be told of the caller's half-close may go on replying.
@@ -29,7 +27,12 @@ func (s *Server) portForward(w http.ResponseWriter, r *http.Request, pod *corev1
 	withSession(w, r, func(w http.ResponseWriter, r *http.Request) {
 		// The library's own context for a connection never ends, so the session's is used.
 		forward := forwarder(func(port int32, stream io.ReadWriteCloser) error {
-			return forwardConnection(r.Context(), workloads, ref, port, stream)
+			return forwardConnection(r.Context(), stream, func(ctx context.Context) (io.ReadWriteCloser, error) {
+				if s.Dial != nil {
+					return s.Dial(ctx, pod, workloads, ref, port)
+				}
+				return workloads.Dial(ctx, ref, port)
+			})
 		})
 		portforward.ServePortForward(w, r, forward, pod.Name, string(pod.UID), opts,
 			streamIdleTimeout, remotecommand.DefaultStreamCreationTimeout, portforward.SupportedProtocols)
@@ -45,10 +48,10 @@ func (f forwarder) PortForward(_ context.Context, _, _ string, port int32, strea
 
 // forwardConnection relays one connection until the Pod has no more to say. Only a failure to dial
 // is an error, because kubectl answers any error by dropping all its other connections.
-func forwardConnection(ctx context.Context, workloads providers.Workloads, ref providers.Ref, port int32, stream io.ReadWriteCloser) error {
+func forwardConnection(ctx context.Context, stream io.ReadWriteCloser, dial func(context.Context) (io.ReadWriteCloser, error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	conn, err := workloads.Dial(ctx, ref, port)
+	conn, err := dial(ctx)
 	if err != nil {
 		return err
 	}

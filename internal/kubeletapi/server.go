@@ -1,4 +1,4 @@
-// Package kubeletapi answers the API server's requests for logs, exec, attach and port-forward, as
+// Package kubeletapi answers requests for logs, exec, attach, port-forward and resource metrics, as
 // the kubelet of every virtual node.
 package kubeletapi
 
@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/internal/podlogs"
+	"github.com/nebula/nebula/internal/vnode"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -37,6 +38,10 @@ type Server struct {
 	// Client must not be cached.
 	Client  client.Client
 	Backend Backend
+	// Dial, if set, opens a port-forward's connections in the provider's stead.
+	Dial func(context.Context, *corev1.Pod, providers.Workloads, providers.Ref, int32) (io.ReadWriteCloser, error)
+	// Meters is by node name.
+	Meters  map[string]Meter
 	Archive *podlogs.Archive
 	Log     logr.Logger
 }
@@ -97,6 +102,9 @@ func (s *Server) routes(guard *guard) http.Handler {
 		handle(method+" /exec/{namespace}/{pod}/{container}", "create", s.exec)
 		handle(method+" /attach/{namespace}/{pod}/{container}", "create", s.attach)
 		handle(method+" /portForward/{namespace}/{pod}", "create", s.portForward)
+	}
+	for _, path := range []string{vnode.MetricsPath, vnode.MetricsPath + "/{node}"} {
+		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) { reply(s.Log, w, r, s.resourceMetrics(w, r, guard)) })
 	}
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
 		caller, err := guard.authenticate(r)

@@ -17,6 +17,9 @@ const (
 	Architecture = "amd64"
 )
 
+// MetricsPath is where a kubelet serves resource metrics. One virtual node's are below it, under the node's name.
+const MetricsPath = "/metrics/resource"
+
 // Provider returns the provider that a node's name stands for, if it has the shape of a virtual node's.
 func Provider(nodeName string) (string, bool) {
 	return strings.CutPrefix(nodeName, v1alpha1.VirtualNodePrefix)
@@ -39,6 +42,12 @@ func Labels(provider string) map[string]string {
 		// Azure's controllers then neither delete the node nor route to it.
 		"kubernetes.azure.com/managed": "false",
 	}
+}
+
+// Annotations returns the annotations of a provider's node.
+func Annotations(provider string) map[string]string {
+	// All virtual nodes have one address, so only the path can tell which of them metrics-server is asking about.
+	return map[string]string{"metrics.k8s.io/resource-metrics-path": MetricsPath + "/" + v1alpha1.VirtualNodeName(provider)}
 }
 
 // ProviderID returns the ID of a provider's node in a cluster that has these real nodes.

@@ -94,12 +94,9 @@ func (c *children) killChildren() bool {
 	if !c.reap() {
 		return false
 	}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if p, err := readProcess(pid); err == nil && p.parent == os.Getpid() {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
+	for pid, p := range processes() {
+		if p.parent == os.Getpid() {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
 	return true
@@ -133,6 +130,8 @@ func (c *child) done() bool {
 type process struct {
 	parent int
 	zombie bool
+	// ticks is its CPU time with that of the children it has waited for, and pages its resident memory.
+	ticks, pages int64
 }
 
 func readProcess(pid int) (process, error) {
@@ -150,5 +149,12 @@ func parseStat(stat string) (process, error) {
 		return process{}, errors.New("malformed process status")
 	}
 	parent, err := strconv.Atoi(fields[1])
-	return process{parent: parent, zombie: fields[0] == "Z"}, err
+	// field counts as proc(5) does.
+	field := func(n int) (value int64) {
+		if n-3 < len(fields) {
+			value, _ = strconv.ParseInt(fields[n-3], 10, 64)
+		}
+		return value
+	}
+	return process{parent: parent, zombie: fields[0] == "Z", ticks: field(14) + field(15) + field(16) + field(17), pages: field(24)}, err
 }

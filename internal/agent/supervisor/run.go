@@ -21,6 +21,7 @@ type run struct {
 	container *container
 	main      *child
 	log       *logfile.Log
+	meter     *meter
 	capturing sync.WaitGroup
 	// ctx ends when the main process has.
 	ctx    context.Context
@@ -46,6 +47,7 @@ func (s *Supervisor) launch(id string) (*run, error) {
 		log.Close()
 		return nil, err
 	}
+	meter := newMeter()
 	main, err := s.container.start(s.children, s.container.command, files)
 	if err != nil {
 		files.close()
@@ -53,7 +55,7 @@ func (s *Supervisor) launch(id string) (*run, error) {
 		return nil, err
 	}
 	files.feed(nil)
-	r := &run{container: s.container, main: main, log: log}
+	r := &run{container: s.container, main: main, log: log, meter: meter}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.capturing.Go(func() { log.Capture(logfile.Stdout, outputOf(main, files.out)); files.out.Close() })
 	r.capturing.Go(func() { log.Capture(logfile.Stderr, outputOf(main, files.err)); files.err.Close() })

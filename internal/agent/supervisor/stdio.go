@@ -6,10 +6,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/creack/pty"
-	"golang.org/x/sys/unix"
-
 	"github.com/nebula/nebula/internal/agent/wire"
+	"github.com/nebula/nebula/internal/terminal"
 )
 
 // drainTime is how long a dead process's output may stay silent before the rest counts as someone else's.
@@ -38,20 +36,10 @@ func openPipes() (*stdio, error) {
 }
 
 func openTerminal() (*stdio, error) {
-	blocking, tty, err := pty.Open()
+	master, tty, err := terminal.Open()
 	if err != nil {
 		return nil, err
 	}
-	defer blocking.Close()
-	// Only a file that is non-blocking from the start has deadlines.
-	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	if err != nil {
-		return nil, errors.Join(err, tty.Close())
-	}
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return nil, errors.Join(err, tty.Close(), unix.Close(fd))
-	}
-	master := os.NewFile(uintptr(fd), "terminal")
 	return &stdio{child: [3]*os.File{tty, tty, tty}, in: master, out: master, terminal: true}, nil
 }
 
@@ -80,13 +68,7 @@ func (s *stdio) feed(input io.Reader) {
 	}
 }
 
-func (s *stdio) resize(size wire.Size) {
-	if raw, err := s.out.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Col: size.Width, Row: size.Height})
-		})
-	}
-}
+func (s *stdio) resize(size wire.Size) { terminal.Resize(s.out, size.Width, size.Height) }
 
 // output reads what a process writes, to the end even if a process that it left behind keeps the file open.
 type output struct {
