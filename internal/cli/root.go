@@ -56,7 +56,7 @@ func newRoot(s *session) *cobra.Command {
 	root.SetErr(s.ErrOut)
 	s.flags.AddFlags(root.PersistentFlags())
 	root.AddCommand(
-	// Subcommands go here, one to a line.
+		newSSH(s),
 	)
 	return root
 }
