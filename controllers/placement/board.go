@@ -34,8 +34,8 @@ type board struct {
 	// unheard are the Pods that were waiting when this leader began, and have not applied yet.
 	// Until they have, it is not known whose turn it is.
 	unheard map[types.NamespacedName]bool
-	// regrouping is by launch.
-	regrouping map[string]regrouping
+	// launches is by the name that their claims share.
+	launches map[string]*launch
 }
 
 func (b *board) stir() {
@@ -54,6 +54,7 @@ func (b *board) apply(ctx context.Context, a *applicant, claim *v1alpha1.NodeCla
 		return nil, planner.Wait{}, false
 	}
 	b.hear(a.key)
+	b.leaveLaunch(a.key, true)
 
 	if earlier := b.applicants[a.key]; a.same(earlier) {
 		if !a.vetted.IsZero() {
@@ -116,6 +117,7 @@ func (b *board) vetted(a *applicant) bool {
 
 // markSent records that a Pod's granted attempt has been written.
 func (b *board) markSent(key types.NamespacedName, spec *v1alpha1.NodeClaimSpec) {
+	b.launching(spec)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if a := b.applicants[key]; a != nil {
@@ -149,6 +151,7 @@ func (b *board) withdraw(key types.NamespacedName) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.hear(key)
+	b.leaveLaunch(key, false)
 	b.drop(key)
 }
 

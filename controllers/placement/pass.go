@@ -79,7 +79,7 @@ func (b *board) pass(ctx context.Context) time.Time {
 	for key, members := range gangs {
 		entries = append(entries, b.muster(ctx, key, members)...)
 	}
-	entries, resume := b.holdForRegrouping(entries, gangs)
+	entries, resume := b.holdForRegrouping(ctx, entries)
 	next := planner.Sooner(b.judge(ctx, entries, b.wake), resume)
 	if !whole && b.clock.Now().Before(heardBy) {
 		return planner.Sooner(next, heardBy)

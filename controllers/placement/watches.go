@@ -40,7 +40,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 	r.memory = newMemory(r.Clock)
 	r.board = &board{
 		cache: r.Client, ledger: r.Ledger, memory: r.memory, clock: r.Clock,
-		stirred: make(chan struct{}, 1), applicants: map[types.NamespacedName]*applicant{}, regrouping: map[string]regrouping{},
+		stirred: make(chan struct{}, 1), applicants: map[types.NamespacedName]*applicant{}, launches: map[string]*launch{},
 	}
 	r.market, err = newMarket(mgr, r.Registry, func() { r.board.wakeAll(r.waitingPods(ctx, anyPod)) }, r.board.stir)
 	if err := errors.Join(err, addIndexes(ctx, mgr.GetFieldIndexer())); err != nil {
@@ -83,9 +83,6 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 			r.memory.learn(claim)
 			return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
 		})).
-		Watches(&v1alpha1.NodeClaim{}, handler.Funcs{UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ lanes.Queue) {
-			r.board.noteRevocation(e.ObjectOld.(*v1alpha1.NodeClaim), e.ObjectNew.(*v1alpha1.NodeClaim))
-		}}).
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, claims.Crew.Bound, claims.PodKey)).
 		Watches(&v1alpha1.NodePool{}, wake(inPool), builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.Queue{}, wake(inQueue), builder.WithPredicates(specChanged)).

@@ -28,10 +28,13 @@ func InstallID(kubeSystemUID types.UID, namespace, release string) string {
 // Name returns the name of a Pod's claim. It follows from the Pod's UID, so the API server itself
 // refuses a second claim for the same Pod.
 func Name(pod client.Object) string {
+	return NameOf(v1alpha1.PodReference{Name: pod.GetName(), UID: pod.GetUID()})
+}
+
+// NameOf is Name for a reference.
+func NameOf(pod v1alpha1.PodReference) string {
 	const maxPrefix = 46 // leaves a name that fits in a label
-	prefix := pod.GetName()
-	prefix = strings.TrimRight(prefix[:min(len(prefix), maxPrefix)], "-.")
-	return prefix + "-" + digest(string(pod.GetUID()))
+	return strings.TrimRight(pod.Name[:min(len(pod.Name), maxPrefix)], "-.") + "-" + digest(string(pod.UID))
 }
 
 func digest(s string) string {
