@@ -1,9 +1,10 @@
-// Package sandbox gives each Sandbox one Pod, once, and reports on it.
+// Package sandbox gives each Sandbox one Pod, and another only after a suspension, and reports on it.
 package sandbox
 
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,7 +36,8 @@ const (
 //
 // A Sandbox's Pod is born behind a scheduling gate, which is lifted only after the Pod's UID is in
 // the Sandbox's status. So wherever the manager dies, a Pod that is not on record has never run and
-// may be made again, and one that is on record is the only one there will be.
+// may be made again, and one that is on record is the only one there will be. A suspension is
+// saved before the Pod is deleted, and takes the Pod off the record only once it is gone.
 type Reconciler struct {
 	// Client may be cached, and need see only the Pods that opted in.
 	Client client.Client
@@ -43,22 +45,33 @@ type Reconciler struct {
 	Live     client.Reader
 	Recorder events.EventRecorder
 	Clock    clock.Clock
+	// Activity may be nil, and then idleTimeout has no effect.
+	Activity Activity
+	// HostKey, if set, returns a Sandbox's public SSH key.
+	HostKey func(context.Context, *v1alpha1.Sandbox) (string, error)
 }
 
 // SetupWithManager registers the controller.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	return ctrl.NewControllerManagedBy(mgr).
+	builder := ctrl.NewControllerManagedBy(mgr).
 		Named("sandbox").
 		For(&v1alpha1.Sandbox{}).
 		Owns(&corev1.Pod{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
-		Complete(r)
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers})
+	if r.Activity != nil {
+		builder = builder.WatchesRawSource(r.Activity)
+	}
+	return builder.Complete(r)
 }
 
 // Reconcile records where a Sandbox stands, and only then acts on its Pod.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	sandbox := &v1alpha1.Sandbox{}
-	if err := r.Client.Get(ctx, req.NamespacedName, sandbox); err != nil || sandbox.DeletionTimestamp != nil {
+	err := r.Client.Get(ctx, req.NamespacedName, sandbox)
+	if r.Activity != nil && (sandbox.Status.Phase != v1alpha1.SandboxReady || !timesOut(sandbox)) {
+		r.Activity.Forget(req.NamespacedName)
+	}
+	if err != nil || sandbox.DeletionTimestamp != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err) // The garbage collector takes the Pod.
 	}
 	result, err := r.reconcile(ctx, sandbox)
@@ -74,42 +87,57 @@ func (r *Reconciler) reconcile(ctx context.Context, sandbox *v1alpha1.Sandbox) (
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if ended(sandbox) {
+	if sandbox.Ended() {
 		return ctrl.Result{}, r.giveUpPod(ctx, sandbox, pod)
 	}
-
-	if sandbox.Status.PodUID == "" && !owns(sandbox, pod) {
-		var obstacle *state
-		if pod, obstacle, err = r.createPod(ctx, sandbox, pod); err != nil {
-			return ctrl.Result{}, err
-		} else if obstacle != nil {
-			return r.retryLater(ctx, sandbox, *obstacle)
-		}
+	now := r.Clock.Now()
+	pod, current, err := r.advance(ctx, sandbox, pod, now)
+	if err != nil {
+		return ctrl.Result{}, err
 	}
 
 	before := sandbox.DeepCopy()
-	observe(sandbox, pod, r.Clock.Now())
+	record(sandbox, pod, current, now)
+	if r.HostKey != nil {
+		// There is no key until a provider has been opened.
+		if key, err := r.HostKey(ctx, sandbox); err == nil {
+			sandbox.Status.SSHHostKey = key
+		}
+	}
 	if err := r.saveStatus(ctx, before, sandbox, pod); err != nil {
 		return ctrl.Result{}, err
 	}
-	if ended(sandbox) {
+
+	switch {
+	case sandbox.Ended():
 		return ctrl.Result{}, r.giveUpPod(ctx, sandbox, pod)
+	case sandbox.Status.Phase == v1alpha1.SandboxSuspending:
+		err = r.giveUpPod(ctx, sandbox, pod)
+	case backs(sandbox, pod):
+		err = r.updatePod(ctx, sandbox, pod)
 	}
-	if err := r.ungatePod(ctx, pod); err != nil {
+	if err != nil {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: r.nextLook(sandbox, pod)}, nil
 }
 
-// retryLater reports why there is no Pod. The wait grows with the Sandbox's age.
-func (r *Reconciler) retryLater(ctx context.Context, sandbox *v1alpha1.Sandbox, obstacle state) (ctrl.Result, error) {
-	before := sandbox.DeepCopy()
-	obstacle.apply(sandbox, r.Clock.Now())
-	if err := r.saveStatus(ctx, before, sandbox, nil); err != nil {
-		return ctrl.Result{}, err
+// advance returns where a Sandbox that has not ended stands, and its Pod, which it creates if one is due.
+func (r *Reconciler) advance(ctx context.Context, sandbox *v1alpha1.Sandbox, pod *corev1.Pod, now time.Time) (*corev1.Pod, state, error) {
+	if end := endOfTTL(sandbox); passed(end, now) {
+		return pod, state{v1alpha1.SandboxExpired, v1alpha1.ReasonExpired, fmt.Sprintf("The ttl of %s has passed", sandbox.Spec.TTL.Duration)}, nil
 	}
-	age := r.Clock.Since(sandbox.CreationTimestamp.Time)
-	return ctrl.Result{RequeueAfter: min(max(age, time.Second), pollInterval)}, nil
+	held, err := r.suspension(ctx, sandbox, pod, now)
+	if err == nil && held == nil && sandbox.Status.PodUID == "" && !owns(sandbox, pod) {
+		pod, held, err = r.createPod(ctx, sandbox, pod)
+	}
+	switch {
+	case err != nil:
+		return nil, state{}, err
+	case held != nil:
+		return pod, *held, nil
+	}
+	return pod, observe(sandbox, pod, now), nil
 }
 
 // saveStatus fails on a stale Sandbox, so that a TTL extended a moment ago is never overruled.
@@ -127,19 +155,25 @@ func (r *Reconciler) saveStatus(ctx context.Context, before, sandbox *v1alpha1.S
 
 // nextLook returns how long a live Sandbox can be left to the watches, or zero for ever.
 func (r *Reconciler) nextLook(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) time.Duration {
-	var wait time.Duration
+	var waits []time.Duration
 	if expiry := sandbox.Status.ExpiryTime; expiry != nil {
-		wait = max(expiry.Sub(r.Clock.Now()), time.Millisecond)
+		waits = append(waits, max(expiry.Sub(r.Clock.Now()), time.Millisecond))
 	}
-	if watched := pod.Labels[v1alpha1.LabelEnabled] == "true"; !watched && (wait == 0 || wait > pollInterval) {
-		return pollInterval
+	switch {
+	case sandbox.Status.Phase == v1alpha1.SandboxSuspended:
+	case !backs(sandbox, pod):
+		// Something stands in the Pod's way. The wait grows with the Sandbox's age.
+		waits = append(waits, min(max(r.Clock.Since(sandbox.CreationTimestamp.Time), time.Second), pollInterval))
+	case pod.Labels[v1alpha1.LabelEnabled] != "true":
+		waits = append(waits, pollInterval) // no watch reports on it
 	}
-	return wait
+	if len(waits) == 0 {
+		return 0
+	}
+	return slices.Min(waits)
 }
 
-func ended(sandbox *v1alpha1.Sandbox) bool {
-	return sandbox.Status.Phase == v1alpha1.SandboxFailed || sandbox.Status.Phase == v1alpha1.SandboxExpired
-}
+func ended(sandbox *v1alpha1.Sandbox) bool { return sandbox.Ended() }
 
 func owns(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) bool {
 	return pod != nil && metav1.IsControlledBy(pod, sandbox)
@@ -148,4 +182,9 @@ func owns(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) bool {
 // backs reports whether pod is the one on the Sandbox's record.
 func backs(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) bool {
 	return owns(sandbox, pod) && pod.UID == sandbox.Status.PodUID
+}
+
+// serves reports whether pod is on the Sandbox's record, or is about to be put there.
+func serves(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) bool {
+	return backs(sandbox, pod) || sandbox.Status.PodUID == "" && owns(sandbox, pod)
 }

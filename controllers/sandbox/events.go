@@ -10,18 +10,18 @@ import (
 	"github.com/nebula/nebula/internal/text"
 )
 
-// announce records an event when a Sandbox's Ready condition has a new reason.
+// announce records an event when a Sandbox has a new phase, or its Ready condition a new reason.
 func (r *Reconciler) announce(before, sandbox *v1alpha1.Sandbox, pod *corev1.Pod) {
 	was := meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionReady)
 	ready := meta.FindStatusCondition(sandbox.Status.Conditions, v1alpha1.ConditionReady)
-	if ready.Reason == v1alpha1.ReasonWaitingForPlacement || (was != nil && was.Reason == ready.Reason) {
+	if ready.Reason == v1alpha1.ReasonWaitingForPlacement || (was != nil && was.Reason == ready.Reason && before.Status.Phase == sandbox.Status.Phase) {
 		return
 	}
 	kind, reason := corev1.EventTypeNormal, string(sandbox.Status.Phase)
 	switch {
-	case sandbox.Status.Phase == v1alpha1.SandboxFailed:
+	case sandbox.Status.Phase == v1alpha1.SandboxFailed, ready.Reason == v1alpha1.ReasonInterrupted:
 		kind = corev1.EventTypeWarning
-	case sandbox.Status.Phase == v1alpha1.SandboxPending, before.Status.Phase == v1alpha1.SandboxReady && !ended(sandbox):
+	case sandbox.Status.Phase == v1alpha1.SandboxPending, before.Status.Phase == v1alpha1.SandboxReady && sandbox.Status.Phase == v1alpha1.SandboxInitializing:
 		kind, reason = corev1.EventTypeWarning, ready.Reason
 	}
 	var where string

@@ -94,7 +94,11 @@ func (r *Reconciler) createPod(ctx context.Context, sandbox *v1alpha1.Sandbox, n
 		return nil, nil, apierrors.NewConflict(resource, sandbox.Name, errors.New("the cache is behind"))
 	}
 
+	if obstacle, err := r.takeDisks(ctx, sandbox); obstacle != nil || err != nil {
+		return nil, obstacle, err
+	}
 	pod := newPod(sandbox)
+	mountDisks(pod, sandbox)
 	err := r.Client.Create(ctx, pod)
 	if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsAlreadyExists(err) {
 		return nil, &state{v1alpha1.SandboxPending, v1alpha1.ReasonPodRefused, err.Error()}, nil
@@ -104,22 +108,26 @@ func (r *Reconciler) createPod(ctx context.Context, sandbox *v1alpha1.Sandbox, n
 	return pod, nil, nil
 }
 
-// ungatePod lets a Pod that is on record be placed.
-func (r *Reconciler) ungatePod(ctx context.Context, pod *corev1.Pod) error {
-	if !heldBack(pod) {
+// updatePod lets a Pod that is on record be placed, and keeps it under its set's selector until the Sandbox is taken.
+func (r *Reconciler) updatePod(ctx context.Context, sandbox *v1alpha1.Sandbox, pod *corev1.Pod) error {
+	set := sandbox.MemberOf()
+	if !heldBack(pod) && pod.Labels[v1alpha1.LabelSandboxSet] == set {
 		return nil
 	}
-	ungated := pod.DeepCopy()
-	ungated.Spec.SchedulingGates = slices.DeleteFunc(ungated.Spec.SchedulingGates,
+	updated := pod.DeepCopy()
+	updated.Spec.SchedulingGates = slices.DeleteFunc(updated.Spec.SchedulingGates,
 		func(gate corev1.PodSchedulingGate) bool { return gate.Name == v1alpha1.SandboxGate })
-	err := r.Client.Patch(ctx, ungated, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}))
+	if delete(updated.Labels, v1alpha1.LabelSandboxSet); set != "" {
+		metav1.SetMetaDataLabel(&updated.ObjectMeta, v1alpha1.LabelSandboxSet, set)
+	}
+	err := r.Client.Patch(ctx, updated, client.MergeFromWithOptions(pod, client.MergeFromWithOptimisticLock{}))
 	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("ungating the Pod: %w", err)
+		return fmt.Errorf("updating the Pod: %w", err)
 	}
 	return nil
 }
 
-// giveUpPod deletes the Pod of a Sandbox that has ended. A Failed Sandbox keeps a finished Pod, which
+// giveUpPod deletes the Pod of a Sandbox that has ended or is being suspended. A Failed Sandbox keeps a finished Pod, which
 // holds no instance, for its logs.
 func (r *Reconciler) giveUpPod(ctx context.Context, sandbox *v1alpha1.Sandbox, pod *corev1.Pod) error {
 	if !owns(sandbox, pod) || pod.DeletionTimestamp != nil || (sandbox.Status.Phase == v1alpha1.SandboxFailed && podspec.Finished(pod)) {

@@ -37,46 +37,62 @@ func (s state) apply(sandbox *v1alpha1.Sandbox, now time.Time) {
 	})
 }
 
-// observe brings the status of a Sandbox that has not ended up to date. pod is nil if there is none of its name.
-func observe(sandbox *v1alpha1.Sandbox, pod *corev1.Pod, now time.Time) {
-	status := &sandbox.Status
-	if status.PodUID == "" {
-		status.PodName, status.PodUID = pod.Name, pod.UID
+const notRecreated = ". It held state, so it is not recreated; create a new Sandbox"
+
+// observe returns the state of a Sandbox that has been given a Pod. pod is nil if there is none of its name.
+func observe(sandbox *v1alpha1.Sandbox, pod *corev1.Pod, now time.Time) state {
+	switch {
+	case passed(endOfInstance(sandbox, pod), now):
+		return state{v1alpha1.SandboxExpired, v1alpha1.ReasonExpired, "The instance reached the longest life that its provider allows"}
+	case !serves(sandbox, pod) || pod.DeletionTimestamp != nil:
+		return state{v1alpha1.SandboxFailed, v1alpha1.ReasonPodDeleted, "The Pod was deleted" + notRecreated}
 	}
-	current := state{v1alpha1.SandboxFailed, v1alpha1.ReasonPodDeleted, "The Pod was deleted. It held state, so it is not recreated; create a new Sandbox"}
-	if backs(sandbox, pod) && pod.DeletionTimestamp == nil {
-		current = stateOf(pod)
-		status.Endpoint = pod.Annotations[v1alpha1.AnnotationEndpoint]
+	return stateOf(pod)
+}
+
+// record brings a Sandbox's status up to date.
+func record(sandbox *v1alpha1.Sandbox, pod *corev1.Pod, current state, now time.Time) {
+	current.apply(sandbox, now)
+	status := &sandbox.Status
+	status.Endpoint = ""
+	if current.phase == v1alpha1.SandboxSuspended {
+		status.PodName, status.PodUID = "", ""
+	} else if serves(sandbox, pod) {
+		status.PodName, status.PodUID = pod.Name, pod.UID
+		if !sandbox.Ended() && current.phase != v1alpha1.SandboxSuspending {
+			status.Endpoint = pod.Annotations[v1alpha1.AnnotationEndpoint]
+		}
 	}
 
 	// Times are stored to the second, so anything finer would differ at each look.
 	if current.phase == v1alpha1.SandboxReady && status.ReadyTime == nil {
 		status.ReadyTime = &metav1.Time{Time: now.Truncate(time.Second)}
 	}
-	var why string
-	if status.ExpiryTime, why = expiry(sandbox, pod); status.ExpiryTime != nil && !now.Before(status.ExpiryTime.Time) {
-		current = state{v1alpha1.SandboxExpired, v1alpha1.ReasonExpired, why}
-	}
-
-	current.apply(sandbox, now)
-	if ended(sandbox) {
-		status.Endpoint = ""
+	status.ExpiryTime = endOfTTL(sandbox)
+	if end := endOfInstance(sandbox, pod); end != nil && current.phase != v1alpha1.SandboxSuspending && !status.ExpiryTime.Before(end) {
+		status.ExpiryTime = end
 	}
 }
 
-// expiry returns the earlier of the TTL and the end of the instance's life, if there is either, and what to say then.
-func expiry(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) (at *metav1.Time, why string) {
-	if ttl := sandbox.Spec.TTL; ttl != nil && sandbox.Status.ReadyTime != nil {
-		at = &metav1.Time{Time: sandbox.Status.ReadyTime.Add(ttl.Duration).Truncate(time.Second)}
-		why = fmt.Sprintf("The ttl of %s has passed", ttl.Duration)
+// endOfTTL returns when a Sandbox's TTL passes, if it has one that has begun. It runs on during a suspension.
+func endOfTTL(sandbox *v1alpha1.Sandbox) *metav1.Time {
+	if sandbox.Spec.TTL == nil || sandbox.Status.ReadyTime == nil {
+		return nil
 	}
+	return &metav1.Time{Time: sandbox.Status.ReadyTime.Add(sandbox.Spec.TTL.Duration).Truncate(time.Second)}
+}
+
+// endOfInstance returns when the provider ends a Sandbox's instance, if it does.
+func endOfInstance(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) *metav1.Time {
 	if backs(sandbox, pod) {
-		if end, err := time.Parse(time.RFC3339, pod.Annotations[v1alpha1.AnnotationExpiryTime]); err == nil && (at == nil || end.Before(at.Time)) {
-			return &metav1.Time{Time: end}, "The instance reached the longest life that its provider allows"
+		if end, err := time.Parse(time.RFC3339, pod.Annotations[v1alpha1.AnnotationExpiryTime]); err == nil {
+			return &metav1.Time{Time: end}
 		}
 	}
-	return at, why
+	return nil
 }
+
+func passed(end *metav1.Time, now time.Time) bool { return end != nil && !now.Before(end.Time) }
 
 func stateOf(pod *corev1.Pod) state {
 	placed, ready := condition(pod, v1alpha1.PodPlaced), condition(pod, corev1.PodReady)

@@ -104,7 +104,11 @@ func newFixture(t *testing.T, spec v1alpha1.SandboxSpec) *fixture {
 
 // admit does what Nebula's webhook does.
 func admit(obj client.Object) {
-	spec := &obj.(*corev1.Pod).Spec
+	pod, ok := obj.(*corev1.Pod)
+	if !ok {
+		return
+	}
+	spec := &pod.Spec
 	spec.SchedulingGates = append(spec.SchedulingGates, corev1.PodSchedulingGate{Name: v1alpha1.SchedulingGate})
 }
 

@@ -4,8 +4,16 @@ import (
 	"context"
 
 	"github.com/nebula/nebula/controllers/sandbox"
+	"github.com/nebula/nebula/internal/idle"
+	"github.com/nebula/nebula/internal/sshgate"
 )
 
+// addSandboxes starts what runs Sandboxes. Sessions that are served after it count as their use.
 func (l *leader) addSandboxes(context.Context) error {
-	return (&sandbox.Reconciler{Client: l.cached, Live: l.live, Recorder: l.recorder, Clock: l.clock}).SetupWithManager(l.mgr)
+	activity := &idle.Monitor{Backend: l.backend, Recorder: l.recorder, Clock: l.clock}
+	l.backend = activity
+	return (&sandbox.Reconciler{
+		Client: l.cached, Live: l.live, Recorder: l.recorder, Clock: l.clock, Activity: activity,
+		HostKey: sshgate.HostKeys{Reader: l.cached, Namespace: l.Namespace}.Public,
+	}).SetupWithManager(l.mgr)
 }

@@ -181,10 +181,18 @@ rules:
   resources:
   - nodepools
   - queues
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - nebula.inftyai.com
+  resources:
   - sandboxes
   verbs:
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - nebula.inftyai.com
