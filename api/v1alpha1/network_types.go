@@ -12,6 +12,9 @@ type ServiceReference struct {
 	Name string `json:"name"`
 }
 
+// MaxRoutes is how many ports of one Pod can be reached through Services.
+const MaxRoutes = 100
+
 // Route has the gateway relay one of its ports to a port of a claim's Pod.
 type Route struct {
 	// Port of the Pod.

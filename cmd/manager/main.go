@@ -1,4 +1,4 @@
-// Command manager runs Nebula's controllers, admission webhooks and kubelet API.
+// Command manager runs Nebula's controllers, admission webhooks and kubelet API, or as `manager gateway` its gateway.
 package main
 
 import (
@@ -29,13 +29,17 @@ func main() {
 		return
 	}
 
+	run, args := app.Run, os.Args[1:]
+	if len(args) > 0 && args[0] == "gateway" {
+		run, args = app.RunGateway, args[1:]
+	}
 	options := app.DefaultOptions()
 	options.BindFlags(flag.CommandLine)
 	// An error's message names its cause. Its stack would only show where it was logged.
 	logging := zap.Options{StacktraceLevel: zapcore.PanicLevel}
 	logging.BindFlags(flag.CommandLine)
 	printVersion := flag.Bool("version", false, "Print the version and exit.")
-	flag.Parse()
+	_ = flag.CommandLine.Parse(args) // it exits on an error
 	if *printVersion {
 		fmt.Println(version.Version)
 		return
@@ -51,10 +55,10 @@ func main() {
 
 	config, err := ctrl.GetConfig()
 	if err == nil {
-		err = app.Run(ctrl.SetupSignalHandler(), config, options)
+		err = run(ctrl.SetupSignalHandler(), config, options)
 	}
 	if err != nil {
-		log.Error(err, "the manager stopped")
+		log.Error(err, "Nebula stopped")
 		os.Exit(1)
 	}
 }

@@ -3,7 +3,6 @@ package account
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -53,8 +53,7 @@ func (r record) has(settings providers.Settings) bool {
 }
 
 func (r record) secret(namespace string) *corev1.Secret {
-	sum := sha256.Sum256([]byte(r.ref.String()))
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("nebula-account-%x", sum[:8])}}
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: accountstore.SecretName(r.ref)}}
 }
 
 // save writes the record unless it is already stored.

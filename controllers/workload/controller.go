@@ -66,6 +66,8 @@ type Reconciler struct {
 	Clock     clock.Clock
 	InstallID string
 	Timeouts  Timeouts
+	// ClusterDomain ends the names of the Services that a Pod may call.
+	ClusterDomain string
 
 	lanes   *lanes.Runner
 	started time.Time

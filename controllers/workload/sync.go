@@ -104,7 +104,9 @@ func (w *work) start(ctx context.Context) (time.Duration, error) {
 	if err == nil {
 		reason, in.Restarts, in.Peers = "ContainerCreating", podstatus.Restarts(w.pod), claims.Peers(w.claim)
 		if introduced {
-			err = w.account.Start(ctx, w.ref, w.Policy.Portable(w.pod), in)
+			pod := w.Policy.Portable(w.pod)
+			pod.Spec.HostAliases = append(pod.Spec.HostAliases, claims.HostAliases(w.claim, w.ClusterDomain)...)
+			err = w.account.Start(ctx, w.ref, pod, in)
 		} else if err = w.reportAddress(ctx, in); err == nil || apierrors.IsConflict(err) {
 			return startPatience, errors.Join(err, w.saveStatus(ctx))
 		}

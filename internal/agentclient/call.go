@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,8 @@ type call struct {
 	// detach keeps the end of ctx from ending the call.
 	detach func() bool
 	closed atomic.Bool
+	// called is from the first reply.
+	called netip.AddrPort
 
 	unread  []byte
 	readErr error

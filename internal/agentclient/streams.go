@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	utilexec "k8s.io/client-go/util/exec"
@@ -32,15 +33,21 @@ func (c *Client) download(ctx context.Context, request wire.Request) (io.ReadClo
 
 // Dial connects to a TCP port on the instance's loopback. The connection has CloseWrite, and outlives ctx.
 func (c *Client) Dial(ctx context.Context, port int32) (io.ReadWriteCloser, error) {
-	call, err := c.accepted(ctx, wire.Request{Op: wire.OpDial, Port: port})
+	conn, _, err := c.carry(ctx, wire.Request{Op: wire.OpDial, Port: port})
+	return conn, err
+}
+
+// carry makes a request that is answered with a connection.
+func (c *Client) carry(ctx context.Context, request wire.Request) (io.ReadWriteCloser, netip.AddrPort, error) {
+	call, err := c.accepted(ctx, request)
 	if err != nil {
-		return nil, err
+		return nil, netip.AddrPort{}, err
 	}
 	if !call.detach() {
-		return nil, context.Cause(ctx)
+		return nil, netip.AddrPort{}, context.Cause(ctx)
 	}
 	call.ctx = context.WithoutCancel(ctx)
-	return connection{call, call.framer.Writer(wire.KindData)}, nil
+	return connection{call, call.framer.Writer(wire.KindData)}, call.called, nil
 }
 
 type connection struct {

@@ -90,5 +90,6 @@ func (c *Client) accepted(ctx context.Context, request wire.Request) (*call, err
 		return nil, err
 	}
 	c.observe(session, reply)
+	call.called = reply.Called
 	return call, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -30,6 +31,10 @@ func (m *member) Dial(ctx context.Context, ref providers.Ref, port int32) (io.Re
 	if err != nil {
 		return nil, err
 	}
+	return m.dial(ctx, target, port)
+}
+
+func (m *member) dial(ctx context.Context, target *url.URL, port int32) (io.ReadWriteCloser, error) {
 	// The dialers take no context, so it is given to their requests.
 	config := rest.CopyConfig(m.config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {

@@ -37,6 +37,7 @@ bench() { on_cluster bench ./tests/bench "$@"; }
 need_e2e_tools() {
   lab_require_kubelet
   need_tools kubectl helm helm4
+  need_packages ssh:openssh-client
   if [[ $(choose_mode) == namespaced ]]; then
     load_mode namespaced
     need_node_software

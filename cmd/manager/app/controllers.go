@@ -54,5 +54,5 @@ func addControllers(ctx context.Context, mgr ctrl.Manager, registry *providers.R
 		return err
 	}
 	l.backend = claims.Locator{Reader: l.cached, Registry: registry, InstallID: l.installID}
-	return errors.Join(l.addInstances(), l.addPlacement(ctx), l.addPods(), l.addSandboxes(ctx), l.addKubeletAPI(kubelet))
+	return errors.Join(l.addInstances(), l.addPlacement(ctx), l.addPods(), l.addSandboxes(ctx), l.addKubeletAPI(kubelet), l.addServices(ctx))
 }

@@ -16,7 +16,7 @@ func (l *leader) addPods() error {
 		}).SetupWithManager(l.mgr),
 		(&workload.Reconciler{
 			Client: l.cached, Live: l.live, Pods: l.pods, Registry: l.registry, Ledger: l.books, Resolver: l.resolver, Archive: l.archive,
-			Policy: l.Policy, Recorder: l.recorder, Clock: l.clock, InstallID: l.installID, Timeouts: l.Timeouts,
+			Policy: l.Policy, Recorder: l.recorder, Clock: l.clock, InstallID: l.installID, Timeouts: l.Timeouts, ClusterDomain: l.ClusterDomain,
 		}).SetupWithManager(l.mgr),
 	)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nebula/nebula/internal/agent/keepalive"
 	"github.com/nebula/nebula/internal/agent/server"
+	"github.com/nebula/nebula/internal/agent/wire"
 )
 
 // The files that the agent shares with the keeper.
@@ -48,13 +49,14 @@ func loadTLS(dir string) (*tls.Config, error) {
 	}
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate},
-		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: pool, SessionTicketsDisabled: true,
+		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: pool, SessionTicketsDisabled: true, NextProtos: []string{wire.Direct},
 	}, nil
 }
 
-// door lets the manager through to the server, and nobody else.
+// door lets the manager and the gateway through, and nobody else.
 type door struct {
 	config  *tls.Config
+	runtime server.Runtime
 	server  *server.Server
 	contact string
 
@@ -97,11 +99,11 @@ func origin(conn net.Conn) string {
 	return address
 }
 
-func (d *door) authenticate(ctx context.Context, raw net.Conn) (net.Conn, error) {
+func (d *door) authenticate(ctx context.Context, raw net.Conn) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	conn := tls.Server(raw, d.config)
-	err := errors.Join(keepalive.Enable(raw), conn.HandshakeContext(ctx))
+	err := conn.HandshakeContext(ctx)
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -114,6 +116,13 @@ func (d *door) session(ctx context.Context, raw net.Conn) {
 	conn, err := d.authenticate(ctx, raw)
 	if err != nil {
 		// Logging this would let anyone on the Internet fill the disk.
+		return
+	}
+	if conn.ConnectionState().NegotiatedProtocol == wire.Direct {
+		d.direct(ctx, conn)
+		return
+	}
+	if err := keepalive.Enable(raw); err != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)

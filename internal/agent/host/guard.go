@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -88,19 +89,20 @@ func filter(ctx context.Context, address netip.AddrPort, trusted string) error {
 		}
 		iptables = "ip6tables"
 	}
+	match := []string{"-p", "tcp", "-d", address.Addr().String(), "--dport", fmt.Sprint(address.Port())}
+	return hook(ctx, iptables, "filter", chain, match, fmt.Sprintf(`-m cgroup --path "%s" -j RETURN`, trusted), "-p tcp -j REJECT --reject-with tcp-reset")
+}
+
+// hook sends the outgoing packets that match through a chain of rules. It may be repeated.
+func hook(ctx context.Context, iptables, table, chain string, match []string, rules ...string) error {
 	// The chain is replaced in one step, so a running Pod never finds it empty.
-	rules := fmt.Sprintf(`*filter
-:%[1]s - [0:0]
--A %[1]s -m cgroup --path "%[2]s" -j RETURN
--A %[1]s -p tcp -j REJECT --reject-with tcp-reset
-COMMIT
-`, chain, trusted)
-	if err := run(ctx, rules, iptables+"-restore", "--wait", "--noflush"); err != nil {
+	appended := "\n-A " + chain + " "
+	script := fmt.Sprintf("*%s\n:%s - [0:0]%s%s\nCOMMIT\n", table, chain, appended, strings.Join(rules, appended))
+	if err := run(ctx, script, iptables+"-restore", "--wait", "--noflush"); err != nil {
 		return err
 	}
 	jump := func(verb string) error {
-		return run(ctx, "", iptables, "--wait", verb, "OUTPUT",
-			"-p", "tcp", "-d", address.Addr().String(), "--dport", fmt.Sprint(address.Port()), "-j", chain)
+		return run(ctx, "", iptables, slices.Concat([]string{"--wait", "--table", table, verb, "OUTPUT"}, match, []string{"-j", chain})...)
 	}
 	if jump("--check") == nil {
 		return nil

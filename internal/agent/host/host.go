@@ -48,7 +48,7 @@ func Serve(ctx context.Context, options Options) error {
 			pod.interrupt(ctx, notice)
 		}
 	}()
-	door := &door{config: config, server: server.New(pod), contact: filepath.Join(options.Dir, contactName)}
+	door := &door{config: config, runtime: pod, server: server.New(pod), contact: filepath.Join(options.Dir, contactName)}
 	go door.serve(ctx, options.Listener)
 
 	// The runtime may carry on with an earlier agent's Pod, which no Start announces.

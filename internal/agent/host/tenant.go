@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -27,6 +28,7 @@ const (
 // tenant is a Runtime whose Pod starts only behind the guard, and hears when the instance is taken back.
 type tenant struct {
 	Runtime
+	*outbound
 	graceFile string
 	stopping  atomic.Bool
 
@@ -40,7 +42,7 @@ type tenant struct {
 
 func newTenant(options Options) *tenant {
 	return &tenant{
-		Runtime: options.Runtime, raise: options.Guard,
+		Runtime: options.Runtime, raise: options.Guard, outbound: &outbound{calls: make(chan *net.TCPConn)},
 		graceFile: filepath.Join(options.Dir, graceName), stale: make(chan struct{}),
 	}
 }
@@ -57,6 +59,12 @@ func (t *tenant) guard(ctx context.Context) error {
 func (t *tenant) Start(ctx context.Context, workload wire.Workload) error {
 	if err := t.guard(ctx); err != nil {
 		return err
+	}
+	// Calls that come before any gateway does must wait, not fail.
+	if callsHome(workload.Pod) {
+		if err := t.open(ctx); err != nil {
+			return err
+		}
 	}
 	if pod := workload.Pod; pod != nil && pod.Spec.TerminationGracePeriodSeconds != nil {
 		if err := os.WriteFile(t.graceFile, fmt.Appendf(nil, "%ds", *pod.Spec.TerminationGracePeriodSeconds), 0o600); err != nil {

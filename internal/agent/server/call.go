@@ -70,12 +70,23 @@ func (c *call) reply(reply wire.Reply, err error) {
 }
 
 // pour accepts the request and sends all that source yields.
-func (c *call) pour(source io.Reader) error {
-	c.reply(wire.Reply{}, nil)
+func (c *call) pour(accepted wire.Reply, source io.Reader) error {
+	c.reply(accepted, nil)
 	if _, err := io.Copy(c.framer.Writer(wire.KindData), source); err != nil {
 		return err
 	}
 	return c.framer.Send(wire.KindEOF, nil)
+}
+
+// carry pours a connection, and closes it when the caller hangs up.
+func (c *call) carry(accepted wire.Reply, conn Conn) error {
+	context.AfterFunc(c.ctx, func() { conn.Close() })
+	if err := c.pour(accepted, conn); err != nil {
+		return err
+	}
+	// The other direction may still be open.
+	<-c.ctx.Done()
+	return nil
 }
 
 // receive passes on what the caller sends, and cancels the call when the caller hangs up.

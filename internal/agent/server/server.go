@@ -115,6 +115,10 @@ func (s *Server) answer(c *call, request wire.Request) (wire.Reply, error) {
 		}
 	case wire.OpDial:
 		return wire.Reply{}, s.dial(c, request.Port)
+	case wire.OpAccept:
+		if accepter, ok := s.runtime.(Accepter); ok {
+			return wire.Reply{}, accept(c, accepter)
+		}
 	case wire.OpCancel:
 		c.peers.cancel(request.Stream)
 		return wire.Reply{}, nil
@@ -155,7 +159,7 @@ func download(c *call, open func(context.Context) (io.ReadCloser, error)) error 
 		return err
 	}
 	defer source.Close()
-	return c.pour(source)
+	return c.pour(wire.Reply{}, source)
 }
 
 func (s *Server) dial(c *call, port int32) error {
@@ -163,14 +167,8 @@ func (s *Server) dial(c *call, port int32) error {
 	if err != nil {
 		return err
 	}
-	context.AfterFunc(c.ctx, func() { conn.Close() })
 	go c.receive(halfCloser{conn}, nil)
-	if err := c.pour(conn); err != nil {
-		return err
-	}
-	// The other direction may still be open.
-	<-c.ctx.Done()
-	return nil
+	return c.carry(wire.Reply{}, conn)
 }
 
 type halfCloser struct{ Conn }

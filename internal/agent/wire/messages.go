@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
 // Version rises whenever a request gains an operation, or a field that an older agent must not ignore.
-const Version = 1
+const Version = 2
 
 // Op names what a request asks for.
 type Op string
@@ -31,6 +32,8 @@ const (
 	OpDial        Op = "dial"
 	// OpMetrics is answered like OpLogs, with what a kubelet serves at /metrics/resource.
 	OpMetrics Op = "metrics"
+	// OpAccept is answered when the Pod calls one of the ServiceAliases, and then goes on like OpDial. It came with version 2.
+	OpAccept Op = "accept"
 	// OpCancel ends another request, whose own stream may be clogged with input that nothing reads.
 	OpCancel Op = "cancel"
 )
@@ -59,6 +62,8 @@ type Reply struct {
 	// Revision orders the statuses of one session, which arrive on several streams.
 	Revision uint64 `json:"revision,omitzero"`
 	ExitCode int    `json:"exitCode,omitzero"`
+	// Called is the address of the call that answers OpAccept.
+	Called netip.AddrPort `json:"called,omitzero"`
 }
 
 // Workload is a portable Pod and all that it needs to run. It holds secrets.

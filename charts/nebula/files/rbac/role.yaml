@@ -23,6 +23,7 @@ rules:
   - ""
   resources:
   - namespaces
+  - services
   verbs:
   - get
   - list
@@ -141,6 +142,17 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
 - apiGroups:
   - events.k8s.io
   resources:

@@ -1,0 +1,36 @@
+// Package accountstore names the Secrets in which the manager keeps its accounts, and reads them for the gateway.
+package accountstore
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/uninstall"
+	"github.com/nebula/nebula/providers"
+)
+
+// KeyField holds the install key in its Secret.
+const KeyField = "key"
+
+// SecretName names the Secret with the last settings that opened an account.
+func SecretName(ref providers.AccountRef) string {
+	sum := sha256.Sum256([]byte(ref.String()))
+	return fmt.Sprintf("nebula-account-%x", sum[:8])
+}
+
+// Read returns the part of an account's Config that is stored, and a version that changes with it.
+func Read(ctx context.Context, secrets client.Reader, namespace string, ref providers.AccountRef) (_ providers.Config, version string, _ error) {
+	var record, key corev1.Secret
+	for name, secret := range map[string]*corev1.Secret{SecretName(ref): &record, uninstall.InstallKeyName: &key} {
+		if err := secrets.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, secret); err != nil {
+			return providers.Config{}, "", fmt.Errorf("reading account %s: %w", ref, err)
+		}
+	}
+	return providers.Config{InstallKey: key.Data[KeyField], Region: record.Annotations[v1alpha1.AnnotationRegion], Settings: record.Data},
+		record.ResourceVersion + "/" + key.ResourceVersion, nil
+}

@@ -1,0 +1,64 @@
+// Package splice makes two connections behave as one.
+package splice
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	bufferSize = 32 << 10
+	// lastWords is how long an end that has stopped listening may go on talking, as a server does that refuses an upload.
+	lastWords = 5 * time.Second
+)
+
+// Join copies both ways until both ends have finished, and closes them. It passes on a half-close. If either
+// end breaks the other is reset, so that nothing which was cut short looks complete.
+func Join(a, b io.ReadWriteCloser) {
+	abort := func() {
+		Abort(a)
+		Abort(b)
+	}
+	deaf := time.AfterFunc(lastWords, abort)
+	deaf.Stop()
+	defer deaf.Stop()
+	pump := func(to, from io.ReadWriteCloser) {
+		buffer := make([]byte, bufferSize)
+		for {
+			n, err := from.Read(buffer)
+			if n > 0 {
+				if _, err := to.Write(buffer[:n]); err != nil {
+					deaf.Reset(lastWords)
+					return
+				}
+			}
+			if half, ok := to.(interface{ CloseWrite() error }); ok && errors.Is(err, io.EOF) {
+				_ = half.CloseWrite() // the other pump hears of a broken end
+				return
+			} else if err != nil {
+				abort()
+				return
+			}
+		}
+	}
+	var other sync.WaitGroup
+	other.Go(func() { pump(a, b) })
+	pump(b, a)
+	other.Wait()
+	a.Close()
+	b.Close()
+}
+
+// Abort closes a connection, with a reset if it is TCP or TLS.
+func Abort(conn io.Closer) {
+	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		conn = secure.NetConn() // its own Close would announce a proper end
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+	conn.Close()
+}
