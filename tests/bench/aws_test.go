@@ -31,7 +31,7 @@ var awsExits = flag.Int("aws-exits", 10, "how many containers' exits to time")
 func TestAWSOnABootedMachine(t *testing.T) {
 	b := newBench(t)
 	b.Expect(*awsExits).To(BeNumerically(">", 0), "-aws-exits must be positive")
-	b.installAWS()
+	b.installAWS(values.Options{})
 	baseline, nebula := b.timeExits("plain", nil), b.timeExits("remote", cluster.OptIn("aws"))
 	agent := b.statusOfAgent()
 	table(os.Stdout, []string{"Booted machine", "Nebula", "Baseline", "Target"}, [][]string{
@@ -40,7 +40,7 @@ func TestAWSOnABootedMachine(t *testing.T) {
 	})
 }
 
-func (b *bench) installAWS() {
+func (b *bench) installAWS(flags values.Options) {
 	host, err := cluster.Env("NEBULA_E2E_EC2_HOST")
 	b.Expect(err).NotTo(HaveOccurred())
 	b.Expect(machine.Check()).To(Succeed())
@@ -48,10 +48,9 @@ func (b *bench) installAWS() {
 	b.Expect(err).NotTo(HaveOccurred())
 	b.t.Cleanup(func() { b.Expect(standIn.Close()).To(Succeed()) })
 	b.t.Cleanup(func() { b.Expect(b.Uninstall(b.ctx)).To(Succeed()) })
-	b.Expect(b.Install(b.ctx, values.Options{StringValues: []string{
-		"providers.aws.endpoint=" + standIn.URL(),
-		"providers.aws.accessKeyID=" + ec2.DefaultKey.ID, "providers.aws.secretAccessKey=" + ec2.DefaultKey.Secret,
-	}})).To(Succeed())
+	flags.StringValues = append(flags.StringValues, "providers.aws.endpoint="+standIn.URL(),
+		"providers.aws.accessKeyID="+ec2.DefaultKey.ID, "providers.aws.secretAccessKey="+ec2.DefaultKey.Secret)
+	b.Expect(b.Install(b.ctx, flags)).To(Succeed())
 	b.Expect(b.Create(b.ctx, cluster.Pool("aws", "aws", awsRegion))).To(Succeed())
 	b.namespace = b.newNamespace()
 	b.t.Cleanup(func() {

@@ -85,7 +85,7 @@ func (b *bench) installEveryProvider() {
 func (b *bench) timeHandover(end func(leader *corev1.Pod) error) time.Duration {
 	var replicas corev1.PodList
 	b.Eventually(func() ([]corev1.Pod, error) {
-		err := b.List(b.ctx, &replicas, client.InNamespace(cluster.Namespace))
+		err := b.List(b.ctx, &replicas, client.InNamespace(cluster.Namespace), cluster.Managers)
 		return replicas.Items, err
 	}).Should(And(HaveLen(2), HaveEach(Satisfy(func(pod corev1.Pod) bool { return cluster.Ready(&pod) }))))
 	old := b.leaseHolder()

@@ -52,7 +52,7 @@ func (b *bench) measureIdle(name string) idleCost {
 
 func (b *bench) managerUsage() (cpuSeconds, resident float64) {
 	var replicas corev1.PodList
-	b.Expect(b.List(b.ctx, &replicas, client.InNamespace(cluster.Namespace))).To(Succeed())
+	b.Expect(b.List(b.ctx, &replicas, client.InNamespace(cluster.Namespace), cluster.Managers)).To(Succeed())
 	for _, replica := range replicas.Items {
 		metrics, err := b.Clientset.CoreV1().Pods(cluster.Namespace).ProxyGet("http", replica.Name, metricsPort, "metrics", nil).DoRaw(b.ctx)
 		b.Expect(err).NotTo(HaveOccurred())

@@ -27,7 +27,12 @@ const (
 	Namespace = "nebula-system"
 	// Manager is the Deployment and its ServiceAccount.
 	Manager = "nebula-controller-manager"
+	// Gateway is a Deployment.
+	Gateway = "nebula-gateway"
 )
+
+// Managers selects the manager's Pods.
+var Managers = client.MatchingLabels{"control-plane": "controller-manager"}
 
 // Install is `helm install --create-namespace --wait` with these flags and the manager's image.
 func (c *Cluster) Install(ctx context.Context, flags values.Options) error {

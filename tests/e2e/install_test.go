@@ -84,7 +84,7 @@ func TestAPoolHealsWhenItsProvidersSecretAppears(t *testing.T) {
 func (u *tenant) replicas() (ids []string) {
 	u.t.Helper()
 	var list corev1.PodList
-	u.Expect(home.List(u.ctx, &list, client.InNamespace(cluster.Namespace))).To(Succeed())
+	u.Expect(home.List(u.ctx, &list, client.InNamespace(cluster.Namespace), cluster.Managers)).To(Succeed())
 	for _, pod := range list.Items {
 		if pod.DeletionTimestamp == nil && cluster.Ready(&pod) {
 			ids = append(ids, pod.Status.ContainerStatuses[0].ContainerID)

@@ -205,7 +205,7 @@ func (u *tenant) scaleManager(replicas int) {
 	u.patch(manager, fmt.Sprintf(`{"spec":{"replicas":%d}}`, replicas))
 	u.Eventually(func(g Gomega) {
 		var pods corev1.PodList
-		g.Expect(home.List(u.ctx, &pods, client.InNamespace(cluster.Namespace))).To(Succeed())
+		g.Expect(home.List(u.ctx, &pods, client.InNamespace(cluster.Namespace), cluster.Managers)).To(Succeed())
 		g.Expect(pods.Items).To(HaveLen(replicas))
 		g.Expect(u.replicas()).To(HaveLen(replicas))
 	}).Should(Succeed())

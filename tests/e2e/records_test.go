@@ -43,7 +43,7 @@ func (r *phaseRecord) of(pod *corev1.Pod) []corev1.PodPhase {
 
 var rbacDenial = regexp.MustCompile(`cannot \w+ (resource|path)`)
 
-// managerRecord has the log and the last status of every manager replica that has run.
+// managerRecord has the log and the last status of every replica of the manager or the gateway that has run.
 type managerRecord struct {
 	mu       sync.Mutex
 	replicas []*replica
@@ -56,7 +56,8 @@ type replica struct {
 }
 
 func (r *managerRecord) see(ctx context.Context, pod *corev1.Pod) {
-	if !strings.HasPrefix(pod.Name, cluster.Manager) || len(pod.Status.ContainerStatuses) == 0 || pod.Status.ContainerStatuses[0].ContainerID == "" {
+	ours := strings.HasPrefix(pod.Name, cluster.Manager) || strings.HasPrefix(pod.Name, cluster.Gateway)
+	if !ours || len(pod.Status.ContainerStatuses) == 0 || pod.Status.ContainerStatuses[0].ContainerID == "" {
 		return
 	}
 	r.mu.Lock()

@@ -226,7 +226,7 @@ func (m *maintainer) installAndSmokeTest(t *testing.T, dir string, chart ...stri
 		"--set-json", `extraEnv=[{"name":"AWS_EC2_METADATA_DISABLED","value":"true"}]`,
 	}, chart...)...)
 	var managers corev1.PodList
-	a.Expect(a.List(a.ctx, &managers, client.InNamespace(cluster.Namespace))).To(Succeed())
+	a.Expect(a.List(a.ctx, &managers, client.InNamespace(cluster.Namespace), cluster.Managers)).To(Succeed())
 	a.Expect(managers.Items).To(HaveEach(HaveField("Status.ContainerStatuses",
 		ConsistOf(HaveField("ImageID", HavePrefix(m.host+"/team/nebula@sha256:"))))))
 

@@ -209,7 +209,7 @@ func (s story) admit() error {
 
 func (s story) managers() ([]corev1.Pod, error) {
 	var pods corev1.PodList
-	err := s.List(s.ctx, &pods, client.InNamespace(cluster.Namespace), client.HasLabels{"control-plane"})
+	err := s.List(s.ctx, &pods, client.InNamespace(cluster.Namespace), cluster.Managers)
 	return pods.Items, err
 }
 

@@ -1,0 +1,191 @@
+//go:build bench && !nomachines
+
+package bench
+
+import (
+	"crypto/tls"
+	"flag"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"helm.sh/helm/v3/pkg/cli/values"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nebula/nebula/internal/kubeletapi"
+	"github.com/nebula/nebula/tests/cluster"
+)
+
+// The server echoes on one port, and pours out zeros on the other.
+const (
+	echoPort, sourcePort = 7000, 7001
+	serverScript         = `trap exit TERM; echo $ADDRESS; nc -ll -p 7000 -e cat & nc -ll -p 7001 -e dd if=/dev/zero bs=1M & wait`
+)
+
+var (
+	gatewayRounds = flag.Int("gateway-rounds", 7, "how many turns each path to a server gets")
+	gatewayWindow = flag.Duration("gateway-window", time.Second, "how long a turn's download lasts")
+)
+
+// path is one way to a server, and what has been measured of it.
+type path struct {
+	name              string
+	echo, source      string
+	trips, firstTrips []time.Duration
+	rates             []float64
+}
+
+func TestGatewayBesideAPlainTLSRelay(t *testing.T) {
+	b := newBench(t)
+	b.Expect(min(time.Duration(*gatewayRounds), *gatewayWindow)).To(BeNumerically(">", 0), "-gateway-rounds and -gateway-window must be positive")
+	member, err := cluster.Env("NEBULA_E2E_MEMBER_KUBECONFIG")
+	b.Expect(err).NotTo(HaveOccurred())
+	flags := values.Options{FileValues: []string{"providers.kubernetes.clusters.self.kubeconfig=" + member}}
+	var modal cluster.Modal
+	t.Cleanup(func() { b.Expect(modal.Stop(b.ctx)).To(Succeed()) })
+	b.Expect(modal.Start(b.ctx, b.Cluster)).To(Succeed())
+	b.Expect(modal.AddFlags(b.ctx, &flags, t.TempDir())).To(Succeed())
+	b.installAWS(flags)
+	b.Expect(b.Create(b.ctx, cluster.Pool("kubernetes", "kubernetes"))).To(Succeed())
+	b.Expect(b.Create(b.ctx, cluster.Pool("modal", "modal"))).To(Succeed())
+
+	var gateways []*path
+	for _, provider := range []string{"aws", "kubernetes", "modal"} {
+		gateways = append(gateways, pathTo("Gateway to `"+provider+"`", b.serve(provider)))
+	}
+	log, err := b.Clientset.CoreV1().Pods(b.namespace).GetLogs("aws", &corev1.PodLogOptions{}).DoRaw(b.ctx)
+	b.Expect(err).NotTo(HaveOccurred())
+	direct := pathTo("Straight to the `aws` machine", strings.TrimSpace(string(log)))
+	relay := &path{name: "Plain TLS relay to it", echo: b.relayTo(direct.echo), source: b.relayTo(direct.source)}
+	paths := append([]*path{direct, relay}, gateways...)
+
+	// They take turns, so that a busy spell of the machine's is shared.
+	for range *gatewayRounds {
+		for _, p := range paths {
+			b.timeTrips(p)
+			b.timeDownload(p)
+		}
+	}
+	var rows [][]string
+	added := func(own, least []time.Duration) string {
+		return fmt.Sprintf("%.2f ms (%+.2f)", median(own).Seconds()*1000, (median(own)-median(least)).Seconds()*1000)
+	}
+	for _, p := range paths {
+		rows = append(rows, []string{p.name, added(p.trips, direct.trips), added(p.firstTrips, direct.firstTrips),
+			fmt.Sprintf("%.0f MB/s (%.0f%%)", median(p.rates)/1e6, 100*median(p.rates)/median(relay.rates))})
+	}
+	table(os.Stdout, []string{"Path, medians", "Round trip (added)", "New connection and its first trip (added)", "Download (of the relay's)"},
+		append(rows, []string{"Target", "+1 ms", "", "80%"}))
+}
+
+func median[T time.Duration | float64](samples []T) T {
+	return slices.Sorted(slices.Values(samples))[len(samples)/2]
+}
+
+func pathTo(name, host string) *path {
+	return &path{name: name, echo: net.JoinHostPort(host, strconv.Itoa(echoPort)), source: net.JoinHostPort(host, strconv.Itoa(sourcePort))}
+}
+
+// serve starts the server on a provider, and returns its cluster IP once that answers.
+func (b *bench) serve(provider string) string {
+	pod := b.idlePod()
+	pod.Namespace, pod.Name, pod.Labels = b.namespace, provider, cluster.OptIn(provider)
+	pod.Spec.Containers[0].Command[2] = serverScript
+	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "ADDRESS", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}}}
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, Name: provider}, Spec: corev1.ServiceSpec{
+		Selector: pod.Labels, Ports: []corev1.ServicePort{{Name: "echo", Port: echoPort}, {Name: "source", Port: sourcePort}},
+	}}
+	for _, object := range []client.Object{pod, service} {
+		b.Expect(b.Create(b.ctx, object)).To(Succeed())
+	}
+	b.t.Cleanup(func() { b.Expect(b.Remove(b.ctx, pod)).To(Succeed()) })
+	b.Eventually(func() error {
+		conn, err := net.DialTimeout("tcp", pathTo("", service.Spec.ClusterIP).echo, time.Second)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return trip(conn)
+	}).WithTimeout(cluster.Patience).Should(Succeed(), provider)
+	return service.Spec.ClusterIP
+}
+
+// relayTo returns an address whose connections reach another over one TLS 1.3 hop, with io.Copy at each end.
+func (b *bench) relayTo(address string) string {
+	certificate, err := kubeletapi.SelfSigned("relay")
+	b.Expect(err).NotTo(HaveOccurred())
+	hop := func(wrap func(net.Listener) net.Listener, dial func() (net.Conn, error)) string {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		b.Expect(err).NotTo(HaveOccurred())
+		b.t.Cleanup(func() { listener.Close() })
+		listener = wrap(listener)
+		go func() {
+			for in, err := listener.Accept(); err == nil; in, err = listener.Accept() {
+				go func() {
+					defer in.Close()
+					if out, err := dial(); err == nil {
+						go func() { _, _ = io.Copy(out, in); out.Close() }()
+						_, _ = io.Copy(in, out)
+					}
+				}()
+			}
+		}()
+		return listener.Addr().String()
+	}
+	far := hop(func(l net.Listener) net.Listener {
+		return tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{*certificate}})
+	}, func() (net.Conn, error) { return net.Dial("tcp", address) })
+	return hop(func(l net.Listener) net.Listener { return l },
+		func() (net.Conn, error) { return tls.Dial("tcp", far, &tls.Config{InsecureSkipVerify: true}) })
+}
+
+func trip(conn net.Conn) error {
+	message := make([]byte, 256)
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	if _, err := conn.Write(message); err != nil {
+		return err
+	}
+	_, err := io.ReadFull(conn, message)
+	return err
+}
+
+func (b *bench) timeTrips(p *path) {
+	const connections, trips = 10, 20
+	for range connections {
+		began := time.Now()
+		conn, err := net.Dial("tcp", p.echo)
+		b.Expect(err).NotTo(HaveOccurred(), p.name)
+		b.Expect(trip(conn)).To(Succeed(), p.name)
+		p.firstTrips = append(p.firstTrips, time.Since(began))
+		for range trips {
+			began = time.Now()
+			err := trip(conn)
+			p.trips = append(p.trips, time.Since(began))
+			b.Expect(err).NotTo(HaveOccurred(), p.name)
+		}
+		conn.Close()
+	}
+}
+
+func (b *bench) timeDownload(p *path) {
+	conn, err := net.Dial("tcp", p.source)
+	b.Expect(err).NotTo(HaveOccurred(), p.name)
+	defer conn.Close()
+	buffer := make([]byte, 1<<20)
+	b.Expect(conn.Read(buffer)).Error().NotTo(HaveOccurred(), p.name)
+	total, began := 0, time.Now()
+	for n := 0; err == nil && time.Since(began) < *gatewayWindow; total += n {
+		n, err = conn.Read(buffer)
+	}
+	b.Expect(err).NotTo(HaveOccurred(), p.name)
+	p.rates = append(p.rates, float64(total)/time.Since(began).Seconds())
+}
