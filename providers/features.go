@@ -35,6 +35,8 @@ const (
 	FeatureRelaxedEnvNames Feature = "RelaxedEnvNames"
 	// FeatureModalVolumes is CSI volumes with the driver v1alpha1.ModalVolumeDriver.
 	FeatureModalVolumes Feature = "ModalVolumes"
+	// FeatureDisks is CSI volumes with the driver v1alpha1.DiskDriver. A provider that declares it is a DiskKeeper.
+	FeatureDisks Feature = "Disks"
 	// FeatureConnect is the annotation v1alpha1.AnnotationConnectPort.
 	FeatureConnect Feature = "Connect"
 	// FeatureGang is membership of a gang. A provider that declares it is an Addresser.

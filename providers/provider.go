@@ -95,6 +95,8 @@ type LaunchRequest struct {
 	// SharedVolumes are the named volumes that the pool shares between namespaces. All others are
 	// private to the Pod's namespace.
 	SharedVolumes []string
+	// Disks are the volumes behind the Pod's Disks, in the Pod's order. The instance must be where it can mount them.
+	Disks []Disk
 	// Gang is shared by the instances of one launch of a gang, which must reach each other on every port and
 	// gain no other visitor. It is 32 hexadecimal digits, or empty for a Pod that is in no gang.
 	Gang string
@@ -113,6 +115,8 @@ type Capabilities struct {
 	MaxLifetime time.Duration
 	// PullsAtLaunch means that the image is fetched before there is an instance to Start.
 	PullsAtLaunch bool
+	// RegionalDisks means that only the instances of a volume's own region can mount it.
+	RegionalDisks bool
 }
 
 // LifetimeLimiter is a provider whose settings can shorten its driver's MaxLifetime.

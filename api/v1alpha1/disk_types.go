@@ -21,7 +21,7 @@ const DiskFinalizer = Group + "/delete-volume"
 const (
 	// ReasonDiskInUse means that another Sandbox has the Disk, or that another instance may still write to it.
 	ReasonDiskInUse = "DiskInUse"
-	// ReasonDiskUnavailable means that the Disk is missing, lost, too small, being deleted or out of the pool's reach.
+	// ReasonDiskUnavailable means that the Disk is missing, lost, too small or being deleted.
 	ReasonDiskUnavailable = "DiskUnavailable"
 )
 

@@ -110,6 +110,13 @@ type NodeClaimSpec struct {
 	// +optional
 	Gang *GangSeat `json:"gang,omitempty"`
 
+	// Disks names the Disks that the Pod mounts, in its namespace.
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:items:MaxLength=253
+	// +listType=atomic
+	// +optional
+	Disks []string `json:"disks,omitempty"`
+
 	// Accelerator is the GPU type and count, such as H100:8. It is empty for a CPU-only Pod.
 	// +optional
 	Accelerator string `json:"accelerator,omitempty"`

@@ -419,6 +419,11 @@ func (in *NodeClaimSpec) DeepCopyInto(out *NodeClaimSpec) {
 		*out = new(GangSeat)
 		**out = **in
 	}
+	if in.Disks != nil {
+		in, out := &in.Disks, &out.Disks
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	in.AttemptTime.DeepCopyInto(&out.AttemptTime)
 	out.Target = in.Target
 	in.Failover.DeepCopyInto(&out.Failover)

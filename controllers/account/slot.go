@@ -15,6 +15,7 @@ import (
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
+	"github.com/nebula/nebula/internal/disks"
 	"github.com/nebula/nebula/internal/text"
 	"github.com/nebula/nebula/providers"
 )
@@ -134,7 +135,7 @@ func (s *slot) keep(ctx, life context.Context, a *account, retired, justFailed b
 	if retired && a.retiredAt.IsZero() {
 		a.retired, a.retiredAt = true, s.Clock.Now()
 		s.publish(a)
-		log.FromContext(ctx).Info("account takes no new Pods, and closes when its instances are gone", "account", a.ref)
+		log.FromContext(ctx).Info("account takes no new Pods, and closes when its instances and disks are gone", "account", a.ref)
 	}
 	if retired && s.Clock.Since(a.retiredAt) >= drainInterval {
 		if empty, err := s.empty(ctx, a); err != nil {
@@ -212,7 +213,7 @@ func (s *slot) publish(a *account) {
 	s.Registry.Put(providers.Account{Provider: a.provider, Ref: a.ref, Capabilities: capabilities, Retired: a.retired, Streams: &a.streams})
 }
 
-// empty reports whether an account has no claim, and no orphan that the sweep has yet to end.
+// empty reports whether an account has no claim or Disk, and no orphan that a sweep has yet to end.
 func (s *slot) empty(ctx context.Context, a *account) (bool, error) {
 	cached, err := claims.ByProvider.List(ctx, s.Cache, a.ref.Provider)
 	uses := func(claim v1alpha1.NodeClaim) bool { return claims.Account(&claim) == a.ref }
@@ -223,6 +224,13 @@ func (s *slot) empty(ctx context.Context, a *account) (bool, error) {
 	if err := s.Live.List(ctx, &live); err != nil || slices.ContainsFunc(live.Items, uses) {
 		return false, err
 	}
+	var stored v1alpha1.DiskList
+	stores := func(disk v1alpha1.Disk) bool { return disks.Account(&disk) == a.ref }
+	for _, reader := range []client.Reader{s.Cache, s.Live} {
+		if err := reader.List(ctx, &stored); err != nil || slices.ContainsFunc(stored.Items, stores) {
+			return false, err
+		}
+	}
 	if a.provider == nil {
 		return true, nil
 	}
@@ -230,6 +238,11 @@ func (s *slot) empty(ctx context.Context, a *account) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	instances, _ := providers.ListReachable(ctx, a.provider)
+	if keeper, ok := a.provider.(providers.DiskKeeper); ok {
+		if volumes, _ := keeper.ListDisks(ctx); len(disks.Orphans(volumes, stored.Items)) > 0 {
+			return false, nil
+		}
+	}
 	// Under another region's name, the same cluster may go on running claimed instances.
 	claimed := sets.New[types.UID]()
 	for _, claim := range live.Items {

@@ -75,6 +75,9 @@ type memo struct {
 	doubted    providers.Key
 	doubtedAt  time.Time
 	rewordedAt time.Time
+	// heldAt is when the instance with the key held began to wait for its volumes.
+	held   providers.Key
+	heldAt time.Time
 }
 
 // SetupWithManager registers the controller and its orphan sweep.

@@ -127,21 +127,31 @@ func (c *call) request(ctx context.Context, pod *corev1.Pod) (providers.Instance
 	if err := c.Ledger.Permit(ctx, c.claim); err != nil {
 		return providers.Instance{}, err
 	}
+	var err error
 	if c.account.Capabilities.PullsAtLaunch {
-		var err error
 		if req.RegistryAuth, err = c.Resolver.RegistryAuth(ctx, pod); err != nil {
 			return providers.Instance{}, fmt.Errorf("%w: %w", providers.ErrInvalidRequest, err)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, launchTimeout)
+	if req.Disks, err = c.takeDisks(ctx); err != nil {
+		return providers.Instance{}, err
+	}
+	launching, cancel := context.WithTimeout(ctx, launchTimeout)
 	defer cancel()
-	return c.account.Launch(ctx, req)
+	instance, err := c.account.Launch(launching, req)
+	return instance, c.noteLoss(ctx, err)
 }
 
 // accept records what the cloud says of the attempt's instance.
 func (c *call) accept(ctx context.Context, instance providers.Instance) (time.Duration, error) {
 	if instance.State == unseen {
 		return c.recheck(instance), nil
+	}
+	if instance.State == providers.Held && len(c.claim.Spec.Disks) > 0 {
+		c.noteHeld()
+		if err := c.bindDisks(ctx, instance.Ref); err != nil {
+			return c.awaitDisks(ctx, instance, err)
+		}
 	}
 	patience := c.claim.Spec.Failover.CapacityTimeout.Duration
 	err := c.save(ctx, c.claim, func(status *v1alpha1.NodeClaimStatus) {

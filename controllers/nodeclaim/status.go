@@ -84,6 +84,9 @@ func (r *Reconciler) terminated(claim *v1alpha1.NodeClaim, message string) {
 // refuse records that the attempt has no instance and never will, which frees placement to try another.
 func (c *call) refuse(ctx context.Context, refusal error) error {
 	result, scope, _ := providers.Refusal(refusal)
+	if result == v1alpha1.AttemptNoCapacity && scope == v1alpha1.ScopeOffer && len(c.claim.Spec.Disks) > 0 {
+		scope = v1alpha1.ScopeClaim // its volumes may be why, or may tie it to the one zone that is sold out
+	}
 	message := text.Clip(refusal.Error(), maxAnswer)
 	until := metav1.NewMicroTime(c.Clock.Now().Add(wait.Jitter(c.claim.Spec.Failover.BlocklistTTL.Duration, blocklistJitter)))
 	err := c.save(ctx, c.claim, func(status *v1alpha1.NodeClaimStatus) {

@@ -110,8 +110,9 @@ func (a *applicant) finish(pod *corev1.Pod, bounded bool) {
 		Alternatives []string
 		MaxPrice     *providers.Price
 		PassedOver   map[string]string
+		Pin          *planner.Site
 		Constraints  *corev1.Pod
-	}{a.pool.UID, a.pool.Generation, a.Needs, a.Alternatives, a.MaxPrice, a.PassedOver, constraints})
+	}{a.pool.UID, a.pool.Generation, a.Needs, a.Alternatives, a.MaxPrice, a.PassedOver, a.Pin, constraints})
 	sum := sha256.Sum256(class)
 	a.Class = string(sum[:16])
 	a.alone = !bounded && a.queue == "" && a.gang.Name == "" && a.pool.Spec.Limits == nil && a.pool.Spec.Budget == nil

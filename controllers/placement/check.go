@@ -48,7 +48,7 @@ func (r *Reconciler) check(ctx context.Context, pod *corev1.Pod, claim *v1alpha1
 	if errs = append(errs, report.Errors...); len(errs) > 0 {
 		return a, holdf(v1alpha1.ReasonInvalidPod, "%v", errs.ToAggregate()), nil
 	}
-	for _, step := range []func(context.Context, *corev1.Pod, *applicant) (*hold, error){r.checkPool, r.checkPodGroup, r.checkQueue} {
+	for _, step := range []func(context.Context, *corev1.Pod, *applicant) (*hold, error){r.checkPool, r.checkPodGroup, r.checkQueue, r.checkDisks} {
 		if held, err := step(ctx, pod, a); held != nil || err != nil {
 			return a, held, err
 		}

@@ -214,6 +214,7 @@ func (r *Reconciler) save(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.
 		Requests:      a.Size().List(),
 		SpareGPUs:     grant.SpareGPUs,
 		Gang:          grant.seat,
+		Disks:         podspec.Disks(pod),
 		Accelerator:   needs.GPUString(),
 		Attempt:       claim.Spec.Attempt + 1,
 		AttemptTime:   metav1.NewMicroTime(r.Clock.Now()),

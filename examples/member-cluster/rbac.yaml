@@ -51,6 +51,14 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, update]
+  # Disks. They come from the cluster's default StorageClass.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, create, delete]
+  # For kubectl top and the HPA, if the member runs metrics-server.
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -80,7 +88,7 @@ spec:
       - apiGroups: ["", networking.k8s.io]
         apiVersions: ["*"]
         operations: ["*"]
-        resources: [namespaces, networkpolicies, secrets, pods, pods/exec, pods/attach, pods/portforward]
+        resources: [namespaces, networkpolicies, secrets, persistentvolumeclaims, pods, pods/exec, pods/attach, pods/portforward]
   matchConditions:
     - name: is-nebula
       expression: request.userInfo.username == 'system:serviceaccount:nebula-member:nebula'

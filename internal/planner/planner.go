@@ -3,6 +3,7 @@
 package planner
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,6 +40,8 @@ type Pod struct {
 	MaxPrice     *providers.Price
 	// PassedOver says, by provider, why it cannot run the Pod at all.
 	PassedOver map[string]string
+	// Pin is where the Pod's disks live. With no region, it is all of an account.
+	Pin *Site
 	// Admits reports whether the Pod may run on one of this cluster's real nodes.
 	Admits func(*corev1.Node) bool
 }
@@ -86,6 +89,14 @@ type Input struct {
 
 // Site is one region of one account.
 type Site struct{ Provider, Account, Region string }
+
+func (s Site) String() string {
+	return strings.TrimSpace(s.Provider+" "+s.Region) + " (account " + s.Account + ")"
+}
+
+func (s Site) contains(other Site) bool {
+	return s.Provider == other.Provider && s.Account == other.Account && (s.Region == "" || s.Region == other.Region)
+}
 
 // SiteOf returns a target's Site.
 func SiteOf(t v1alpha1.Target) Site {

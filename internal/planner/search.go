@@ -173,6 +173,8 @@ func (s *search) allowed(pod *Pod, c *candidate) bool {
 	switch {
 	case len(s.Sites) > 0 && !slices.Contains(s.Sites, c.site()):
 		return s.sayOf(c.provider, "the Pod must run where the rest of its gang does")
+	case pod.Pin != nil && !pod.Pin.contains(c.site()):
+		return s.say(v1alpha1.Target{Provider: c.provider}, "pin", func() string { return "the Pod's disks keep it in " + pod.Pin.String() })
 	case c.price == providers.PriceUnknown && (s.counted || pod.MaxPrice != nil):
 		return s.sayOf(c.provider, "an offer with no known price cannot pass a limit in dollars")
 	case pod.MaxPrice != nil && c.price > *pod.MaxPrice:

@@ -91,7 +91,7 @@ func (c *checker) mounts(path *field.Path, container *corev1.Container) {
 			path.Child("recursiveReadOnly"), providers.FeatureSecurityContext)
 		c.warnIf(len(mount.BindMountOptions) > 0, path.Child("bindMountOptions"), behindFeature)
 		outer := c.modalVolumeAround(container, mount)
-		c.refuseIf(outer != "", path.Child("mountPath"), "it is inside the Modal Volume at "+outer+", whose files it would replace; choose a path outside it")
+		c.refuseIf(outer != "", path.Child("mountPath"), "it is inside the Modal Volume or Disk at "+outer+", whose files it would replace; choose a path outside it")
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	noStorage = "a provider cannot reach this cluster's storage; use an emptyDir and fetch the data"
+	noStorage = "a provider cannot reach this cluster's storage; use a Disk, or an emptyDir and fetch the data"
 	noOwners  = "mounted files cannot be given an owner; use securityContext.fsGroup"
 )
 
@@ -31,6 +31,8 @@ func (c *checker) volume(path *field.Path, v *corev1.Volume) {
 		c.useIf(true, path.Child("image"), providers.FeatureImageVolumes)
 	case v.CSI != nil && v.CSI.Driver == v1alpha1.ModalVolumeDriver:
 		c.modalVolume(path.Child("csi"), v.CSI)
+	case v.CSI != nil && v.CSI.Driver == v1alpha1.DiskDriver:
+		c.disk(path.Child("csi"), v.CSI)
 	case v.Secret != nil:
 		c.refuseIf(v.Secret.DefaultUser != nil, path.Child("secret", "defaultUser"), noOwners)
 		c.keyItems(path.Child("secret"), v.Secret.Items)
@@ -51,10 +53,11 @@ func (c *checker) volume(path *field.Path, v *corev1.Volume) {
 }
 
 // modalVolumeAround returns the mountPath of a Modal Volume that a mount of another kind lies in, or nothing.
+// A Disk may turn out to be one.
 func (c *checker) modalVolumeAround(container *corev1.Container, mount corev1.VolumeMount) string {
 	onModal := map[string]bool{}
 	for _, v := range c.policy.Volumes(c.pod) {
-		onModal[v.Name] = v.CSI != nil && v.CSI.Driver == v1alpha1.ModalVolumeDriver
+		onModal[v.Name] = v.CSI != nil && (v.CSI.Driver == v1alpha1.ModalVolumeDriver || v.CSI.Driver == v1alpha1.DiskDriver)
 	}
 	if modal, delivered := onModal[mount.Name]; modal || !delivered {
 		return ""

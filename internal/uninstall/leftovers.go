@@ -34,7 +34,7 @@ func (h *Hook) removeLeftovers(ctx context.Context, owners []metav1.OwnerReferen
 	); err != nil {
 		return err
 	}
-	return errors.Join(h.removeSecrets(ctx), h.removeNodes(ctx), h.ungatePods(ctx), h.tieLease(ctx, owners))
+	return errors.Join(h.removeSecrets(ctx), h.removeNodes(ctx), h.ungatePods(ctx), h.freeDisks(ctx), h.tieLease(ctx, owners))
 }
 
 // removeSecrets deletes the manager's copies, and the chart's Secrets that Helm was told to keep. A user's own stay.

@@ -1,4 +1,4 @@
-// Package uninstall is the chart's pre-delete hook. It lets a release go only when no instance is
+// Package uninstall is the chart's pre-delete hook. It lets a release go only when no instance or volume is
 // left, and removes what the manager made, which Helm does not know about.
 //
 // It never calls a provider: the manager, which is still running, releases the instances.
@@ -85,16 +85,17 @@ func (h *Hook) Run(ctx context.Context) error {
 	return h.removeLeftovers(ctx, fence.OwnerReferences)
 }
 
-// consent returns an error while instances exist that nobody has asked to end. The manager is empty if it is gone.
+// consent returns an error while instances or volumes exist that nobody has asked to end. The manager is empty if it is gone.
 func (h *Hook) consent(ctx context.Context) (manager *appsv1.Deployment, drain bool, err error) {
 	manager = &appsv1.Deployment{}
 	if err := h.Client.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: deploymentName}, manager); client.IgnoreNotFound(err) != nil {
 		return nil, false, err
 	}
+	_, err = h.refuseIfStoring(ctx)
 	if h.Drain || strings.EqualFold(manager.Annotations[AnnotationDrain], "true") {
-		return manager, true, nil
+		return manager, true, err
 	}
-	return manager, false, h.refuseIfBusy(ctx)
+	return manager, false, errors.Join(h.refuseIfBusy(ctx), err)
 }
 
 // awaitConsent refuses slowly. Argo CD replaces a failed hook at once, which would hide the reason and leave a Pod behind each time.
@@ -139,23 +140,30 @@ func (h *Hook) refuseIfBusy(ctx context.Context) error {
 		"`kubectl -n %s annotate deployment %s %s=true`; then uninstall again", describe(claims.Items), h.Namespace, deploymentName, AnnotationDrain)
 }
 
-// awaitEmpty waits until no claim is left and the manager has closed its accounts, after which it can make no more.
+// awaitEmpty waits until no claim or volume is left and the manager has closed its accounts, after which it can make no more.
 func (h *Hook) awaitEmpty(ctx context.Context, remover remover, drain bool) error {
 	var (
 		claims   v1alpha1.NodeClaimList
 		accounts corev1.SecretList
+		going    []v1alpha1.Disk
 		lastBusy = time.Now()
 	)
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, h.Timeout+closePatience, true, func(ctx context.Context) (bool, error) {
-		if err := errors.Join(
+		err := errors.Join(
 			h.Client.List(ctx, &accounts, client.InNamespace(h.Namespace), client.HasLabels{v1alpha1.LabelAccountOf}),
 			h.listRented(ctx, &claims),
-			h.stillRemoving(ctx, remover), // last, so that it comes just before claims or leftovers are deleted
-		); err != nil {
+		)
+		if err != nil {
 			return false, err
 		}
-		if len(claims.Items) == 0 {
-			return len(accounts.Items) == 0 || time.Since(lastBusy) > closePatience, nil
+		// After the claims, since only a claim pins a Disk.
+		pinned, err := h.refuseIfStoring(ctx)
+		// Last, so that it comes just before claims or leftovers are deleted.
+		if err := errors.Join(err, h.stillRemoving(ctx, remover)); err != nil {
+			return false, err
+		}
+		if going = pinned; len(claims.Items) == 0 {
+			return len(going) == 0 && (len(accounts.Items) == 0 || time.Since(lastBusy) > closePatience), nil
 		}
 		if lastBusy = time.Now(); !drain {
 			return false, h.refuseIfBusy(ctx) // a Pod was placed just before the fence
@@ -165,6 +173,9 @@ func (h *Hook) awaitEmpty(ctx context.Context, remover remover, drain bool) erro
 	if wait.Interrupted(err) && len(claims.Items) > 0 {
 		return fmt.Errorf("the instances of these Pods are not confirmed gone: %s. `kubectl describe nodeclaims` says why; uninstall again to keep waiting",
 			describe(claims.Items))
+	}
+	if wait.Interrupted(err) && len(going) > 0 {
+		return fmt.Errorf("the volumes of these Disks are not confirmed gone: %s. Each one's status.message says why; uninstall again to keep waiting", describeDisks(going))
 	}
 	return err
 }
@@ -182,12 +193,16 @@ func (h *Hook) deleteClaims(ctx context.Context, claims []v1alpha1.NodeClaim) er
 }
 
 func describe(claims []v1alpha1.NodeClaim) string {
-	var pods []string
-	for _, claim := range claims[:min(len(claims), maxListed)] {
-		pods = append(pods, fmt.Sprintf("%s/%s (%s)", claim.Spec.PodRef.Namespace, claim.Spec.PodRef.Name, claim.Spec.Provider))
+	pods := make([]string, len(claims))
+	for i, claim := range claims {
+		pods[i] = fmt.Sprintf("%s/%s (%s)", claim.Spec.PodRef.Namespace, claim.Spec.PodRef.Name, claim.Spec.Provider)
 	}
-	if more := len(claims) - maxListed; more > 0 {
-		pods = append(pods, fmt.Sprintf("and %d more", more))
+	return shortList(pods)
+}
+
+func shortList(names []string) string {
+	if more := len(names) - maxListed; more > 0 {
+		names = append(names[:maxListed], fmt.Sprintf("and %d more", more))
 	}
-	return strings.Join(pods, ", ")
+	return strings.Join(names, ", ")
 }

@@ -47,9 +47,10 @@ func (Driver) Capabilities() providers.Capabilities {
 			providers.FeatureLifecycleHooks, providers.FeatureGRPCProbes, providers.FeatureStdin,
 			providers.FeatureSecurityContext, providers.FeaturePrivileged, providers.FeatureHostAccess,
 			providers.FeatureSharedProcessNamespace, providers.FeatureCustomDNS, providers.FeatureMemoryVolumes,
-			providers.FeatureRelaxedEnvNames, providers.FeatureGang, providers.FeatureClusterAccess,
+			providers.FeatureRelaxedEnvNames, providers.FeatureGang, providers.FeatureDisks, providers.FeatureClusterAccess,
 		},
 		VisibilityDelay: visibilityDelay,
+		RegionalDisks:   true,
 	}
 }
 

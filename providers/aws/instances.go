@@ -22,6 +22,7 @@ type instance struct {
 	providers.Instance
 	ec2State     types.InstanceStateName
 	instanceType string
+	zone         string
 	// address is where the agent listens, once EC2 has assigned it.
 	address string
 	// privateAddress is where its gang reaches it.
@@ -48,6 +49,9 @@ func (r *region) instanceOf(in *types.Instance) instance {
 	i.privateAddress = sdk.ToString(in.PrivateIpAddress)
 	for _, group := range in.SecurityGroups {
 		i.groups = append(i.groups, sdk.ToString(group.GroupId))
+	}
+	if in.Placement != nil {
+		i.zone = sdk.ToString(in.Placement.AvailabilityZone)
 	}
 	if in.State != nil {
 		i.ec2State = in.State.Name

@@ -114,14 +114,18 @@ func (r *region) fleetFor(ctx context.Context, req providers.LaunchRequest) (*ec
 	if err != nil {
 		return nil, err
 	}
+	zones, err := r.zonesFor(ctx, s, req.Disks)
+	if err != nil {
+		return nil, err
+	}
 	var overrides []types.FleetLaunchTemplateOverridesRequest
-	for _, zone := range s.zones {
+	for _, zone := range zones {
 		if subnet, ok := net.subnet(zone, req.Key); ok {
 			overrides = append(overrides, types.FleetLaunchTemplateOverridesRequest{InstanceType: types.InstanceType(s.name), SubnetId: &subnet})
 		}
 	}
 	if len(overrides) == 0 {
-		return nil, fmt.Errorf("%w: %s is sold in %s, where there is no subnet to use", providers.ErrNoCapacity, s.name, strings.Join(s.zones, ", "))
+		return nil, fmt.Errorf("%w: %s is sold in %s, where there is no subnet to use", providers.ErrNoCapacity, s.name, strings.Join(zones, ", "))
 	}
 	template, err := r.template(ctx, req.Needs, net.vpc, req.Gang)
 	if err != nil {

@@ -59,7 +59,7 @@ func TestThePolicyAllowsEveryCallInTheSourceAndNoOther(t *testing.T) {
 
 func TestThePolicyChangesOnlyWhatCarriesOurTag(t *testing.T) {
 	g := NewWithT(t)
-	changes := regexp.MustCompile(`:(Terminate|Delete|Authorize|Revoke|CreateTags)`)
+	changes := regexp.MustCompile(`:(Attach|Terminate|Delete|Authorize|Revoke|CreateTags)`)
 	scoped := 0
 	for _, statement := range readPolicy(g).Statement {
 		if slices.ContainsFunc(statement.Action, changes.MatchString) && statement.Condition.StringEquals["ec2:CreateAction"] == nil {

@@ -50,6 +50,10 @@ func (p *provider) withAgent(ctx context.Context, ref providers.Ref, request fun
 // Start implements providers.Workloads.
 func (p *provider) Start(ctx context.Context, ref providers.Ref, pod *corev1.Pod, in providers.Inputs) error {
 	return p.withAgent(ctx, ref, func(agent *agentclient.Client) error {
+		pod, err := p.withDevices(ctx, ref, pod)
+		if err != nil {
+			return err
+		}
 		return agent.Start(ctx, pod, in, agentclient.Host{PullsImages: true})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -33,7 +34,7 @@ func (Driver) Name() string { return Name }
 
 // Capabilities implements providers.Driver. Where nothing runs, nearly everything is trivially honoured.
 func (Driver) Capabilities() providers.Capabilities {
-	return providers.Capabilities{Features: []providers.Feature{
+	return providers.Capabilities{RegionalDisks: true, Features: []providers.Feature{
 		providers.FeatureMultipleContainers,
 		providers.FeatureInitContainers,
 		providers.FeatureSidecars,
@@ -52,6 +53,7 @@ func (Driver) Capabilities() providers.Capabilities {
 		providers.FeatureEgress,
 		providers.FeatureClusterAccess,
 		providers.FeatureGang,
+		providers.FeatureDisks,
 	}}
 }
 
@@ -76,6 +78,7 @@ type provider struct {
 	mu sync.Mutex
 	// instances is keyed by ID. It is nil until lock has restored it.
 	instances map[string]*instance
+	volumes   sets.Set[providers.DiskRef]
 	// notify is nil unless Run is running.
 	notify func(providers.Event)
 	// missed is what happened before Run.
@@ -129,6 +132,9 @@ func (p *provider) lock(ctx context.Context) error {
 		return nil
 	}
 	instances, err := p.restore(ctx)
+	if err == nil {
+		p.volumes, err = p.restoreVolumes(ctx)
+	}
 	if err != nil {
 		p.mu.Unlock()
 		return fmt.Errorf("restoring simulated instances: %w", err)

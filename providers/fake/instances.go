@@ -93,6 +93,9 @@ func (p *provider) Launch(ctx context.Context, req providers.LaunchRequest) (pro
 		return providers.Instance{}, err
 	}
 	defer p.mu.Unlock()
+	if err := p.checkVolumes(name, req.Disks); err != nil {
+		return providers.Instance{}, err
+	}
 	id := instanceID(req.Key)
 	inst, ok := p.instances[id]
 	if !ok {

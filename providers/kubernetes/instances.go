@@ -58,6 +58,9 @@ func (m *member) launch(ctx context.Context, req providers.LaunchRequest) (*core
 	if err := m.checkVersionedFields(ctx, pod); err != nil {
 		return nil, err
 	}
+	if err := m.ensureClaims(ctx, pod.Namespace, req.Disks); err != nil {
+		return nil, err
+	}
 
 	created, err := m.create(ctx, pod, metav1.CreateOptions{})
 	if !apierrors.IsAlreadyExists(err) {
@@ -217,7 +220,7 @@ func (m *member) instance(pod *corev1.Pod) providers.Instance {
 		inst.State, inst.Message = providers.Queued, "waiting for the member cluster's scheduler"
 		if c := condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
 			// A nominated node is room that is being made.
-			inst.Full = c.Reason == corev1.PodReasonUnschedulable && pod.Status.NominatedNodeName == ""
+			inst.Full = c.Reason == corev1.PodReasonUnschedulable && pod.Status.NominatedNodeName == "" && !awaitsClaims(c.Message)
 			inst.Message = cmp.Or(c.Message, inst.Message)
 		}
 	}

@@ -78,6 +78,7 @@ func (Driver) Capabilities() providers.Capabilities {
 			providers.FeatureMemoryVolumes,
 			providers.FeatureImageVolumes,
 			providers.FeatureGang,
+			providers.FeatureDisks,
 		},
 	}
 }

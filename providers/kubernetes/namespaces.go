@@ -168,6 +168,9 @@ func (m *member) removeIfEmpty(ctx context.Context, ns *corev1.Namespace) error 
 	if err != nil || len(pods.Items) > 0 {
 		return err
 	}
+	if kept, err := m.hasClaims(ctx, ns); kept || err != nil {
+		return err
+	}
 	// A launch that began since the namespace was read has changed its version by reserving it.
 	err = m.core.Namespaces().Delete(ctx, ns.Name, metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &ns.UID, ResourceVersion: &ns.ResourceVersion},

@@ -73,6 +73,12 @@ func remotePod(req providers.LaunchRequest, namespace string) (*corev1.Pod, erro
 		},
 	}
 	for _, volume := range spec.Volumes {
+		if disk, ok := req.DiskFor(&volume); ok {
+			volume.VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(disk.Key)}}
+			pod.Spec.Volumes = append(pod.Spec.Volumes, volume)
+			shareDisks(pod)
+			continue
+		}
 		remote, err := remoteVolume(volume, gate)
 		if err != nil {
 			return nil, err

@@ -41,7 +41,7 @@ func (Driver) Capabilities() providers.Capabilities {
 	return providers.Capabilities{
 		Features: []providers.Feature{
 			providers.FeatureLifecycleHooks, providers.FeatureRelaxedEnvNames, providers.FeatureModalVolumes,
-			providers.FeatureConnect, providers.FeatureEgress,
+			providers.FeatureConnect, providers.FeatureEgress, providers.FeatureDisks,
 		},
 		VisibilityDelay: visibilityDelay,
 		MaxLifetime:     maxLifetime,

@@ -39,6 +39,8 @@ type Rig struct {
 
 	suite Suite
 	stop  func()
+	// usesDisks is set by NewDisk.
+	usesDisks bool
 
 	mu     sync.Mutex
 	events map[providers.Event]int
@@ -102,6 +104,9 @@ func (r *Rig) cleanUp() {
 		}
 		return left, err
 	}).Should(gomega.BeEmpty(), "instances were left running")
+	if r.usesDisks {
+		r.deleteVolumes()
+	}
 	if cleaner, ok := r.Provider.(providers.Cleaner); ok {
 		r.Expect(cleaner.CleanUp(ctx)).To(gomega.Succeed())
 	}

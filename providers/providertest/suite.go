@@ -56,6 +56,9 @@ func (s Suite) Run(t *testing.T) {
 	if slices.Contains(s.Driver.Capabilities().Features, providers.FeatureGang) {
 		cases = append(cases, gangCases...)
 	}
+	if slices.Contains(s.Driver.Capabilities().Features, providers.FeatureDisks) {
+		cases = append(cases, diskCases...)
+	}
 	if s.RunsContainers {
 		cases = slices.Concat(cases, containerCases, streamCases, s.optionalCases(t))
 	}
@@ -82,6 +85,9 @@ func (s Suite) optionalCases(t *testing.T) []testCase {
 	}
 	if slices.Contains(features, providers.FeatureGang) {
 		cases = append(cases, testCase{"a gang's members reach each other at their addresses", gangMembersTalk})
+	}
+	if slices.Contains(features, providers.FeatureDisks) {
+		cases = append(cases, testCase{"files on disks outlive their instance", filesOutliveTheirInstance})
 	}
 	return cases
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/nebula/nebula/controllers/account"
+	"github.com/nebula/nebula/controllers/disk"
 	"github.com/nebula/nebula/controllers/nodeclaim"
 )
 
@@ -17,5 +18,6 @@ func (l *leader) addInstances() error {
 			Client: l.cached, Live: l.live, Pods: l.pods, Registry: l.registry, Ledger: l.books, Resolver: l.resolver, Policy: l.Policy,
 			Recorder: l.recorder, Clock: l.clock, InstallID: l.installID, LostReplyDelay: l.LostReplyDelay, SweepInterval: l.SweepInterval,
 		}).SetupWithManager(l.mgr),
+		(&disk.Reconciler{Client: l.cached, Live: l.live, Registry: l.registry, SweepInterval: l.SweepInterval}).SetupWithManager(l.mgr),
 	)
 }

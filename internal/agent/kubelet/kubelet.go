@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -109,6 +110,10 @@ func (r *Runtime) Start(ctx context.Context, w wire.Workload) error {
 	if r.state.Status.Started || r.state.Status.Finished() {
 		return nil
 	}
+	var err error
+	if w.Pod, err = mountDisks(ctx, w.Pod, filepath.Join(r.dir, disksDir)); err != nil {
+		return err
+	}
 	pod, err := staticPod(w, place{address: ownAddress().String(), volumes: r.memory.path(volumesDir)})
 	if err != nil {
 		return wire.Errorf(wire.CodeInvalid, "%v", err)
@@ -185,6 +190,9 @@ func (r *Runtime) seal() error {
 
 // publish saves and announces a change.
 func (r *Runtime) publish() {
+	if r.state.Status.Finished() {
+		flushDisks(filepath.Join(r.dir, disksDir))
+	}
 	// On a full disk the truth is still in memory, and in the kubelet for an agent that follows.
 	if err := r.state.save(r.dir); err != nil {
 		slog.Error("saving the Pod's status", "error", err)

@@ -49,10 +49,14 @@ func ownAddress() netip.Addr {
 	return loopback
 }
 
+func mounted(dir string) bool {
+	var inner, outer unix.Stat_t
+	return unix.Stat(dir, &inner) == nil && unix.Stat(filepath.Dir(dir), &outer) == nil && inner.Dev != outer.Dev
+}
+
 // mountTmpfs mounts one at dir, unless something is mounted there.
 func mountTmpfs(dir string) error {
-	var inner, outer unix.Stat_t
-	if unix.Stat(dir, &inner) == nil && unix.Stat(filepath.Dir(dir), &outer) == nil && inner.Dev != outer.Dev {
+	if mounted(dir) {
 		return nil
 	}
 	return unix.Mount("tmpfs", dir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=0700")

@@ -12,7 +12,7 @@ import (
 
 // Faults are the ways in which the cloud can be told to misbehave. Actions are named without their service.
 type Faults struct {
-	// Lag hides an instance launched from now on for this long.
+	// Lag hides an instance or a volume made from now on for this long.
 	Lag time.Duration `json:"lag,omitempty"`
 	// PageSize cuts pages short, which EC2 may do to any paged call.
 	PageSize int `json:"pageSize,omitempty"`

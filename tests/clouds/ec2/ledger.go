@@ -10,6 +10,7 @@ type Ledger struct {
 	Instances []Instance
 	Templates []Template
 	Groups    []Group
+	Disks     []Disk
 	Calls     []Call
 }
 
@@ -136,6 +137,7 @@ func (s *Server) Ledger() Ledger {
 		Instances: each(s.instances, func(i *instance) Instance { return i.Instance }),
 		Templates: each(s.templates, func(t *Template) Template { return *t }),
 		Groups:    each(s.groups, func(g *Group) Group { return *g }),
+		Disks:     each(s.disks, func(d *disk) Disk { return d.Disk }),
 		Calls:     slices.Clone(s.calls),
 	}
 }
@@ -165,6 +167,11 @@ func (l Ledger) Leftovers() (ids []string) {
 	for _, t := range l.Templates {
 		if t.Deleted.IsZero() {
 			ids = append(ids, t.ID)
+		}
+	}
+	for _, d := range l.Disks {
+		if d.Deleted.IsZero() {
+			ids = append(ids, d.ID)
 		}
 	}
 	for _, g := range l.Groups {

@@ -47,6 +47,7 @@ type Server struct {
 	instances []*instance
 	templates []*Template
 	groups    []*Group
+	disks     []*disk
 	calls     []Call
 	replies   map[scoped]remembered
 	buckets   map[scoped]*rate.Limiter
@@ -87,6 +88,11 @@ func (s *Server) Close() error {
 	s.mu.Unlock()
 	err := s.http.Close()
 	s.running.Wait()
+	s.locked(func() {
+		for _, d := range s.disks {
+			d.discard()
+		}
+	})
 	return err
 }
 
@@ -106,14 +112,17 @@ func (r *request) iamAction() string { return r.service + ":" + r.action }
 
 // handlers run with the server locked.
 var handlers = map[string]func(*Server, *request) (document, *Error){
+	"ec2:AttachVolume":                  (*Server).attachVolume,
 	"ec2:AuthorizeSecurityGroupIngress": (*Server).authorize,
 	"ec2:AuthorizeSecurityGroupEgress":  (*Server).authorize,
 	"ec2:CreateFleet":                   (*Server).createFleet,
 	"ec2:CreateLaunchTemplate":          (*Server).createTemplate,
 	"ec2:CreateSecurityGroup":           (*Server).createGroup,
 	"ec2:CreateTags":                    (*Server).createTags,
+	"ec2:CreateVolume":                  (*Server).createVolume,
 	"ec2:DeleteLaunchTemplate":          (*Server).deleteTemplate,
 	"ec2:DeleteSecurityGroup":           (*Server).deleteGroup,
+	"ec2:DeleteVolume":                  (*Server).deleteVolume,
 	"ec2:DescribeAvailabilityZones":     (*Server).describeZones,
 	"ec2:DescribeImages":                (*Server).describeImages,
 	"ec2:DescribeInstanceTypeOfferings": (*Server).describeOfferings,
@@ -124,6 +133,7 @@ var handlers = map[string]func(*Server, *request) (document, *Error){
 	"ec2:DescribeSecurityGroups":        (*Server).describeGroups,
 	"ec2:DescribeSpotPriceHistory":      (*Server).describeSpotPrices,
 	"ec2:DescribeSubnets":               (*Server).describeSubnets,
+	"ec2:DescribeVolumes":               (*Server).describeVolumes,
 	"ec2:DescribeVpcs":                  (*Server).describeVPCs,
 	"ec2:GetConsoleOutput":              (*Server).getConsoleOutput,
 	"ec2:RevokeSecurityGroupIngress":    (*Server).revoke,

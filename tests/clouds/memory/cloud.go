@@ -67,6 +67,7 @@ type Cloud struct {
 	mu        sync.Mutex
 	regions   map[string]*region
 	ledger    []*Instance
+	volumes   []*Volume
 	listeners map[*provider]func(providers.Event)
 }
 

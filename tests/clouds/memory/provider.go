@@ -25,7 +25,7 @@ const (
 	VisibilityDelay = 3 * time.Second
 )
 
-// Driver opens a Cloud under any provider's name. Of the optional features it has only Connect, gangs and the security settings.
+// Driver opens a Cloud under any provider's name. Of the optional features it has only Connect, disks, gangs and the security settings.
 type Driver struct {
 	Cloud *Cloud
 	As    string
@@ -37,8 +37,8 @@ func (d Driver) Name() string { return d.As }
 // Capabilities implements providers.Driver.
 func (Driver) Capabilities() providers.Capabilities {
 	return providers.Capabilities{
-		Features:        []providers.Feature{providers.FeatureConnect, providers.FeatureGang, providers.FeatureSecurityContext, providers.FeaturePrivileged},
-		VisibilityDelay: VisibilityDelay, MaxLifetime: 24 * time.Hour,
+		Features:        []providers.Feature{providers.FeatureConnect, providers.FeatureDisks, providers.FeatureGang, providers.FeatureSecurityContext, providers.FeaturePrivileged},
+		VisibilityDelay: VisibilityDelay, MaxLifetime: 24 * time.Hour, RegionalDisks: true,
 	}
 }
 
@@ -108,6 +108,9 @@ func (p *provider) Launch(ctx context.Context, req providers.LaunchRequest) (pro
 	var result providers.Instance
 	err := p.call(ctx, req.Offer.Region, "Launch", func(faults Faults) error {
 		ref := providers.Ref{Key: req.Key, Region: req.Offer.Region}
+		if err := p.makeVolumes(ref.Region, req.Disks); err != nil {
+			return err
+		}
 		instance, err := p.get(ref)
 		if err != nil || !faults.Hide {
 			ref.ID = fmt.Sprintf("i-%d", len(p.ledger))

@@ -13,6 +13,8 @@ import (
 type Ledger struct {
 	// Sandboxes are all that were ever created, oldest first.
 	Sandboxes []Sandbox `json:"sandboxes"`
+	// Volumes are all that were ever created, oldest first.
+	Volumes []Volume `json:"volumes"`
 	// Builds are the layers that were built. One that was served from the cache is not among them.
 	Builds []Build `json:"builds"`
 	// Calls holds when each call of each RPC began, refused or not.
@@ -120,6 +122,9 @@ func (s *Server) Ledger() Ledger {
 	l := Ledger{Builds: slices.Clone(s.builds), Calls: maps.Clone(s.calls), TokenCalls: maps.Clone(s.tokenCalls), Throttled: s.throttled}
 	for _, sb := range s.sandboxes {
 		l.Sandboxes = append(l.Sandboxes, sb.Sandbox)
+	}
+	for _, v := range s.volumes {
+		l.Volumes = append(l.Volumes, Volume{Name: v.name, Created: v.created, Deleted: v.deleted})
 	}
 	return l
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 
 	pb "github.com/modal-labs/modal-client/go/proto/modal_proto"
@@ -25,8 +23,6 @@ var (
 )
 
 type app struct{ id, name, environment string }
-
-type volume struct{ id, name, environment, dir string }
 
 // environment resolves the name of an environment. Every workspace has "main", its default, and "dev".
 func environment(name string) (string, error) {
@@ -120,31 +116,4 @@ func (w *workspace) env(ids []string, sources []*pb.SecretSource) (map[string]st
 		maps.Copy(env, source.GetEnv().GetContents())
 	}
 	return env, checkEnv(env)
-}
-
-func (c *controlPlane) VolumeGetOrCreate(ctx context.Context, req *pb.VolumeGetOrCreateRequest) (*pb.VolumeGetOrCreateResponse, error) {
-	name := req.GetDeploymentName()
-	env, err := environment(req.GetEnvironmentName())
-	if err := cmp.Or(err, checkName("Volume", name)); err != nil {
-		return nil, err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	w := callerOf(ctx).workspace
-	metadata := pb.VolumeMetadata_builder{Name: name, Version: req.GetVersion()}.Build()
-	for _, v := range w.volumes {
-		if v.name == name && v.environment == env {
-			return pb.VolumeGetOrCreateResponse_builder{VolumeId: v.id, Metadata: metadata}.Build(), nil
-		}
-	}
-	if req.GetObjectCreationType() != createIfMissing {
-		return nil, status.Errorf(codes.NotFound, "Volume '%s' not found", name)
-	}
-	v := &volume{id: newID("vo"), name: name, environment: env}
-	v.dir = filepath.Join(c.host.dir, v.id)
-	if err := os.Mkdir(v.dir, 0o755); err != nil {
-		return nil, err
-	}
-	w.volumes[v.id] = v
-	return pb.VolumeGetOrCreateResponse_builder{VolumeId: v.id, Metadata: metadata}.Build(), nil
 }

@@ -61,6 +61,7 @@ type Server struct {
 	workspaces map[string]*workspace
 	registry   map[string]Image
 	sandboxes  []*sandbox // oldest first
+	volumes    []*volume
 	byID       map[string]*sandbox
 	byTask     map[string]*sandbox
 	grants     map[string]grant

@@ -142,6 +142,14 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
+              disks:
+                description: Disks names the Disks that the Pod mounts, in its namespace.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               egress:
                 description: Egress is the pool's policy when the attempt was decided.
                 properties:

@@ -167,6 +167,18 @@ rules:
   verbs:
   - create
   - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - nebula.inftyai.com
+  resources:
+  - disks/status
+  - nodeclaims/status
+  - nodepools/status
+  - queues/status
+  - sandboxes/finalizers
+  verbs:
   - update
 - apiGroups:
   - nebula.inftyai.com
@@ -179,15 +191,6 @@ rules:
   - list
   - update
   - watch
-- apiGroups:
-  - nebula.inftyai.com
-  resources:
-  - nodeclaims/status
-  - nodepools/status
-  - queues/status
-  - sandboxes/finalizers
-  verbs:
-  - update
 - apiGroups:
   - nebula.inftyai.com
   resources:

@@ -46,6 +46,7 @@ type Machine struct {
 	init     *exec.Cmd
 	done     chan struct{}
 	release  func() error
+	loops    loops
 }
 
 // Start powers a machine on and returns while it boots. The context bounds only this call.
@@ -165,6 +166,7 @@ func (m *Machine) Stop() error {
 func (m *Machine) removeAll() error {
 	err := m.server.Close()
 	m.link.remove()
+	m.loops.close()
 	return errors.Join(err, m.cgroup.remove(), os.RemoveAll(m.dir))
 }
 

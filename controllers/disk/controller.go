@@ -1,0 +1,148 @@
+// Package disk frees a Disk when its instance is gone, and is the only code that deletes a volume.
+// The NodeClaim controller makes volumes, as part of a launch.
+package disk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/disks"
+	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/internal/text"
+	"github.com/nebula/nebula/providers"
+)
+
+// +kubebuilder:rbac:groups=nebula.inftyai.com,resources=disks,verbs=get;list;watch;update
+// +kubebuilder:rbac:groups=nebula.inftyai.com,resources=disks/status,verbs=update
+
+// pollInterval is how often a deletion that has to wait is looked at.
+const pollInterval = 5 * time.Second
+
+// Reconciler takes each Disk from its last use to confirmed gone.
+type Reconciler struct {
+	Client client.Client
+	// Live is uncached. No Disk is freed, and no volume taken for an orphan, on the cache's word.
+	Live     client.Reader
+	Registry *providers.Registry
+	// SweepInterval is how often an account that has volumes is searched for orphans.
+	SweepInterval time.Duration
+
+	lanes *lanes.Runner
+}
+
+// SetupWithManager registers the controller and its orphan sweep.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
+	r.lanes = lanes.New()
+	err := ctrl.NewControllerManagedBy(mgr).Named("disk").
+		For(&v1alpha1.Disk{}).
+		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(disksOf)).
+		WatchesRawSource(r.lanes).
+		Complete(r)
+	return errors.Join(err, (&sweeper{Reconciler: r, lanes: lanes.New()}).setup(mgr))
+}
+
+func disksOf(_ context.Context, obj client.Object) (requests []ctrl.Request) {
+	claim := obj.(*v1alpha1.NodeClaim)
+	for _, name := range claim.Spec.Disks {
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Namespace: claim.Spec.PodRef.Namespace, Name: name}})
+	}
+	return requests
+}
+
+// Reconcile picks the Disk's next step. Every write carries a lock, so none follows from a stale Disk.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	if r.lanes.Busy(req) {
+		return ctrl.Result{}, nil
+	}
+	disk := &v1alpha1.Disk{}
+	if err := r.Client.Get(ctx, req.NamespacedName, disk); err != nil {
+		r.lanes.Forget(req)
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	inUse, err := disks.InUse(ctx, r.Client, disk)
+	if !inUse && err == nil {
+		inUse, err = disks.InUse(ctx, r.Live, disk)
+	}
+	deleted := disk.DeletionTimestamp != nil
+	switch {
+	case err != nil:
+	case !deleted && disks.Key(disk) != "" && controllerutil.AddFinalizer(disk, v1alpha1.DiskFinalizer):
+		err = r.Client.Update(ctx, disk)
+	case inUse && deleted:
+		err = r.say(ctx, disk, "it is deleted once the instance of Pod "+disk.Status.Holder.Pod+" is gone")
+	case inUse:
+	case disk.Status.Holder != nil:
+		err = r.free(ctx, disk)
+	case !deleted, !controllerutil.ContainsFinalizer(disk, v1alpha1.DiskFinalizer):
+	case !disk.Pinned():
+		err = r.letGo(ctx, disk)
+	default:
+		r.lanes.Go(ctx, req, disks.Account(disk).String()+"/"+disk.Status.Region, func(ctx context.Context) (time.Duration, error) {
+			return r.destroy(ctx, disk)
+		})
+	}
+	return lanes.Retry(client.IgnoreNotFound(err))
+}
+
+// free lets another launch have the Disk. A volume that never held data is disowned, which leaves it to the sweep.
+func (r *Reconciler) free(ctx context.Context, disk *v1alpha1.Disk) error {
+	return r.save(ctx, disk, func(status *v1alpha1.DiskStatus) {
+		if status.Holder = nil; !disk.Pinned() {
+			*status = v1alpha1.DiskStatus{Phase: v1alpha1.DiskPending, Serial: status.Serial}
+		}
+	})
+}
+
+// destroy deletes the volume of a Disk that is deleted and free. No launch takes such a Disk.
+func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk) (time.Duration, error) {
+	account, _ := r.Registry.Account(disks.Account(disk))
+	keeper, open := account.Provider.(providers.DiskKeeper)
+	if !open {
+		health := r.Registry.Health(disk.Status.Provider)
+		if !health.Checked {
+			return time.Second, nil
+		}
+		return pollInterval, r.say(ctx, disk, fmt.Sprintf("account %s is not connected: %s", disks.Account(disk), health.Problem))
+	}
+	switch err := keeper.DeleteDisk(ctx, providers.DiskRef{Key: disks.Key(disk), Region: disk.Status.Region}); {
+	case err == nil:
+		return 0, client.IgnoreNotFound(r.letGo(ctx, disk))
+	case errors.Is(err, providers.ErrThrottled):
+		return lanes.Sooner(providers.RetryDelay(err), pollInterval), nil
+	default:
+		// Each write brings another step at once, so an error that carries a request ID is not reworded.
+		const failed = "deleting the volume: "
+		if strings.HasPrefix(disk.Status.Message, failed) {
+			return 0, err
+		}
+		return 0, errors.Join(err, r.say(ctx, disk, failed+err.Error()))
+	}
+}
+
+func (r *Reconciler) letGo(ctx context.Context, disk *v1alpha1.Disk) error {
+	controllerutil.RemoveFinalizer(disk, v1alpha1.DiskFinalizer)
+	return r.Client.Update(ctx, disk)
+}
+
+func (r *Reconciler) say(ctx context.Context, disk *v1alpha1.Disk, message string) error {
+	return r.save(ctx, disk, func(status *v1alpha1.DiskStatus) { status.Message = text.Message(message) })
+}
+
+// save applies a change to the status and writes it, if it is one.
+func (r *Reconciler) save(ctx context.Context, disk *v1alpha1.Disk, change func(*v1alpha1.DiskStatus)) error {
+	before := disk.Status.DeepCopy()
+	if change(&disk.Status); equality.Semantic.DeepEqual(before, &disk.Status) {
+		return nil
+	}
+	return r.Client.Status().Update(ctx, disk)
+}

@@ -1,0 +1,122 @@
+package disk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/disks"
+	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/providers"
+)
+
+// idleSweeps is how many intervals pass between two sweeps of an account that has nothing to do with disks.
+const idleSweeps = 10
+
+// sweeper compares each account's volumes with the Disks. It deletes the volumes that no Disk wants, which is
+// how those of failed launches go, and notices a lost one that is back. A request names an account.
+type sweeper struct {
+	*Reconciler
+	lanes *lanes.Runner
+}
+
+func sweepOf(account providers.AccountRef) ctrl.Request {
+	return ctrl.Request{NamespacedName: client.ObjectKey{Namespace: account.Provider, Name: account.ID}}
+}
+
+func (s *sweeper) setup(mgr ctrl.Manager) error {
+	return ctrl.NewControllerManagedBy(mgr).Named("disksweep").
+		WatchesRawSource(s.lanes).
+		Watches(&v1alpha1.Disk{}, handler.Funcs{
+			UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue lanes.Queue) {
+				if before := e.ObjectOld.(*v1alpha1.Disk); disks.Key(before) != disks.Key(e.ObjectNew.(*v1alpha1.Disk)) {
+					queue.Add(sweepOf(disks.Account(before)))
+				}
+			},
+			DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue lanes.Queue) {
+				queue.Add(sweepOf(disks.Account(e.Object.(*v1alpha1.Disk))))
+			},
+		}).
+		WatchesRawSource(source.Func(func(_ context.Context, queue lanes.Queue) error {
+			enqueue := func(provider string) {
+				for _, account := range s.Registry.Accounts(provider) {
+					queue.Add(sweepOf(account.Ref))
+				}
+			}
+			s.Registry.Listen(providers.Listener{Changed: enqueue})
+			for _, provider := range s.Registry.Names() {
+				enqueue(provider)
+			}
+			return nil
+		})).
+		Complete(s)
+}
+
+func (s *sweeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	account, _ := s.Registry.Account(providers.AccountRef{Provider: req.Namespace, ID: req.Name})
+	if keeper, ok := account.Provider.(providers.DiskKeeper); ok && !s.lanes.Busy(req) {
+		s.lanes.Go(ctx, req, account.Ref.String(), func(ctx context.Context) (time.Duration, error) { return s.sweep(ctx, account.Ref, keeper) })
+	}
+	return ctrl.Result{}, nil
+}
+
+func (s *sweeper) sweep(ctx context.Context, account providers.AccountRef, keeper providers.DiskKeeper) (time.Duration, error) {
+	// Read before the cloud is, so that a Disk is found again only on a list that is newer than its loss.
+	var cached v1alpha1.DiskList
+	if err := s.Client.List(ctx, &cached); err != nil {
+		return 0, err
+	}
+	volumes, listErr := keeper.ListDisks(ctx)
+	used := slices.ContainsFunc(cached.Items, func(disk v1alpha1.Disk) bool { return disks.Account(&disk) == account })
+	if !used && len(volumes) == 0 && (listErr == nil || errors.Is(listErr, providers.ErrCredentials)) {
+		return idleSweeps * s.SweepInterval, nil // an account need not be allowed disks
+	}
+	if listErr != nil {
+		log.FromContext(ctx).Error(listErr, "sweeping only the volumes that could be listed")
+	}
+	after, err := s.deleteOrphans(ctx, keeper, disks.Orphans(volumes, cached.Items))
+	return lanes.Sooner(after, s.SweepInterval), errors.Join(err, s.findLost(ctx, volumes, cached.Items))
+}
+
+// deleteOrphans returns when to look again at those that are still going.
+func (s *sweeper) deleteOrphans(ctx context.Context, keeper providers.DiskKeeper, suspects []providers.DiskRef) (after time.Duration, _ error) {
+	if len(suspects) == 0 {
+		return 0, nil
+	}
+	var live v1alpha1.DiskList
+	if err := s.Live.List(ctx, &live); err != nil {
+		return 0, err
+	}
+	var errs []error
+	for _, orphan := range disks.Orphans(suspects, live.Items) {
+		log.FromContext(ctx).Info("deleting a volume that no Disk wants", "key", orphan.Key, "region", orphan.Region)
+		if err := keeper.DeleteDisk(ctx, orphan); errors.Is(err, providers.ErrThrottled) {
+			after = pollInterval
+		} else if err != nil {
+			errs = append(errs, fmt.Errorf("deleting orphan %s: %w", orphan.Key, err))
+		}
+	}
+	return after, errors.Join(errs...)
+}
+
+// findLost gives a Lost Disk back its volume, which an administrator may have restored under the same key.
+func (s *sweeper) findLost(ctx context.Context, volumes []providers.DiskRef, all []v1alpha1.Disk) error {
+	var errs []error
+	for i := range all {
+		disk := &all[i]
+		if disk.Status.Phase == v1alpha1.DiskLost && slices.Contains(volumes, providers.DiskRef{Key: disks.Key(disk), Region: disk.Status.Region}) {
+			errs = append(errs, s.save(ctx, disk, func(status *v1alpha1.DiskStatus) { status.Phase, status.Message = v1alpha1.DiskBound, "" }))
+		}
+	}
+	return errors.Join(errs...)
+}
