@@ -118,7 +118,7 @@ func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk) (time.Dur
 	case err == nil:
 		return 0, client.IgnoreNotFound(r.letGo(ctx, disk))
 	case errors.Is(err, providers.ErrThrottled):
-		return lanes.Sooner(providers.RetryDelay(err), pollInterval), nil
+		return lanes.Sooner(providers.RetryDelay(err), pollInterval), r.say(ctx, disk, "waiting for the provider to confirm that the volume is gone")
 	default:
 		// Each write brings another step at once, so an error that carries a request ID is not reworded.
 		const failed = "deleting the volume: "

@@ -106,9 +106,11 @@ func (r *Reconciler) place(ctx context.Context, pod *corev1.Pod) (time.Duration,
 	case claim == nil, r.spent(claim), claim.Refused() && claim.Spec.Gang == nil:
 		return r.attempt(ctx, pod, claim, promised)
 	case claim.Refused():
+		r.board.launching(&claim.Spec)
 		r.board.heard(client.ObjectKeyFromObject(pod))
 		return 0, nil // its whole gang is about to be released
 	}
+	r.board.launching(&claim.Spec)
 	r.board.fulfilled(client.ObjectKeyFromObject(pod))
 	return r.await(ctx, pod, claim)
 }

@@ -2,9 +2,11 @@ package placement
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -42,4 +44,12 @@ func (r *Reconciler) checkDisks(ctx context.Context, pod *corev1.Pod, a *applica
 		}
 	}
 	return nil, nil
+}
+
+// waitingForDisk returns the waiting Pods that mount a Disk.
+func (r *Reconciler) waitingForDisk(ctx context.Context, disk client.Object) []types.NamespacedName {
+	return slices.DeleteFunc(r.waitingPods(ctx, anyPod, client.InNamespace(disk.GetNamespace())), func(key types.NamespacedName) bool {
+		pod := &corev1.Pod{}
+		return r.Client.Get(ctx, key, pod, client.UnsafeDisableDeepCopy) == nil && !slices.Contains(podspec.Disks(pod), disk.GetName())
+	})
 }

@@ -115,6 +115,8 @@ func TestTheHookActsOnlyForAToolThatIsRemovingTheRelease(t *testing.T) {
 	c, err := client.New(config, client.Options{Scheme: env.Scheme})
 	g.Expect(err).NotTo(HaveOccurred())
 
+	t.Run("not even a drain leaves or deletes a Disk", func(t *testing.T) { notEvenADrainLeavesOrDeletesADisk(t, c) })
+
 	rolledBack := map[int]string{9: "uninstalling", 10: "deployed"}
 	asRendered := map[string]string{helmHook: "pre-delete"}
 	for name, tc := range map[string]struct {
