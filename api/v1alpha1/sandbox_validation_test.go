@@ -140,6 +140,7 @@ func TestSandboxValidation(t *testing.T) {
 		expect(t, err, "have no dots")
 	})
 
+	t.Run("sshKeys", func(t *testing.T) { testSSHKeyValidation(t, c) })
 	t.Run("SandboxSet", func(t *testing.T) { testSandboxSetValidation(t, c) })
 
 	t.Run("a Go client, which writes numbers as strings, can extend the ttl", func(t *testing.T) {

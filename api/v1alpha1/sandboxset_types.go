@@ -2,8 +2,13 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// AnnotationTemplateHash tells which of its SandboxSet's templates a Sandbox was made from.
-const AnnotationTemplateHash = Group + "/template-hash"
+// Annotations that a SandboxSet writes on its members.
+const (
+	// AnnotationTemplateHash tells which template the member was made from.
+	AnnotationTemplateHash = Group + "/template-hash"
+	// AnnotationAfterFailure tells which failure in the set was the last when the member was made.
+	AnnotationAfterFailure = Group + "/after-failure"
+)
 
 // Reasons of a SandboxSet's Ready condition. It is ReasonRefused while admission or a quota refuses a new member.
 const (

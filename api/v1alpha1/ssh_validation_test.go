@@ -19,8 +19,8 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 )
 
-func TestSSHKeyValidation(t *testing.T) {
-	g, c := NewWithT(t), startAPIServer(t)
+func testSSHKeyValidation(t *testing.T, c client.Client) {
+	g := NewWithT(t)
 	line := func(key ssh.PublicKey, err error) string {
 		g.Expect(err).NotTo(HaveOccurred())
 		return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))

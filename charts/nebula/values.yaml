@@ -265,6 +265,28 @@ gateway:
 # @schema pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
 clusterDomain: cluster.local
 
+# @section Exposing Sandboxes
+
+expose:
+  # With `false`, a Sandbox's `expose` is refused. Its `ports` still get a Service.
+  enabled: true
+  # The domain under which `expose` may be a bare name, such as `sandboxes.example.com`. Point its wildcard at your ingress.
+  # @schema pattern: '^((\*?\.)?[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?(\.[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?)*\.?)?$'
+  domain: ""
+  # Gives Sandboxes `https` URLs, and their Ingresses a `tls` section.
+  tls: false
+  # Annotations for each Ingress or HTTPRoute, such as those that ask for a login or a certificate.
+  annotations: {}
+  # The class of the Ingresses. Empty means the cluster's default.
+  ingressClassName: ""
+  gateway: {}
+    # A Gateway of the Gateway API. With one, Sandboxes get HTTPRoutes in place of Ingresses.
+    #> name: ""
+    # The Gateway's namespace. The default is the release's.
+    #> namespace: ""
+    # One of the Gateway's listeners. The default is all that match the host.
+    #> sectionName: ""
+
 # @section The manager's Pods
 
 # Every replica serves admission; the leader runs the controllers.

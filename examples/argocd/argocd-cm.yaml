@@ -51,10 +51,16 @@ data:
   resource.customizations.health.nebula.inftyai.com_Sandbox: |
     local status = obj.status or {}
     local ready = {message = "Waiting for Nebula to see the Sandbox"}
+    local exposed = {}
     for _, condition in ipairs(status.conditions or {}) do
       if condition.type == "Ready" then
         ready = condition
+      elseif condition.type == "Exposed" and condition.observedGeneration == obj.metadata.generation then
+        exposed = condition
       end
+    end
+    if exposed.status == "False" then
+      return {status = "Degraded", message = exposed.message}
     end
     local health = "Progressing"
     if status.phase == "Failed" or ready.reason == "InvalidPod" then
@@ -65,8 +71,26 @@ data:
       health = "Healthy"
     elseif status.phase == "Ready" and ready.observedGeneration == obj.metadata.generation then
       health = "Healthy"
+    elseif status.phase == "Suspended" and ready.observedGeneration == obj.metadata.generation then
+      -- Argo CD's own Suspended would hold up the next wave until someone resumed it.
+      health = "Healthy"
     end
     return {status = health, message = ready.message}
+
+  resource.customizations.health.nebula.inftyai.com_SandboxSet: |
+    for _, ready in ipairs((obj.status or {}).conditions or {}) do
+      if ready.type == "Ready" and ready.observedGeneration == obj.metadata.generation then
+        local health = {MembersReady = "Healthy", MembersStarting = "Progressing"}
+        return {status = health[ready.reason] or "Degraded", message = ready.message}
+      end
+    end
+    return {status = "Progressing", message = "Waiting for Nebula to see the set"}
+
+  resource.customizations.health.nebula.inftyai.com_Disk: |
+    local status = obj.status or {}
+    -- A Pending Disk gets its volume when a Pod first needs it, which may be in a later wave.
+    local health = {Pending = "Healthy", Bound = "Healthy", Lost = "Degraded"}
+    return {status = health[status.phase or ""] or "Progressing", message = status.message or status.phase or "Waiting for Nebula to see the Disk"}
 
   # Argo CD has no check for its own Applications, so a parent would start the next wave at once.
   # This one holds for every parent Application. If you have one already, keep yours.

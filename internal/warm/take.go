@@ -59,5 +59,6 @@ func Takeable(sandbox *v1alpha1.Sandbox) bool {
 func Detach(sandbox *v1alpha1.Sandbox) {
 	delete(sandbox.Labels, v1alpha1.LabelSandboxSet)
 	delete(sandbox.Annotations, v1alpha1.AnnotationTemplateHash)
+	delete(sandbox.Annotations, v1alpha1.AnnotationAfterFailure)
 	sandbox.OwnerReferences = slices.DeleteFunc(sandbox.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "SandboxSet" })
 }

@@ -59,6 +59,26 @@ var states = map[string]map[string]Verdict{
 		sandbox(v1alpha1.SandboxReady, v1alpha1.ReasonRunning, 2):             {Healthy, "why"},
 		sandbox(v1alpha1.SandboxFailed, v1alpha1.ReasonPodEnded, 1):           {Degraded, "why"},
 		sandbox(v1alpha1.SandboxExpired, v1alpha1.ReasonExpired, 1):           {Healthy, "why"},
+		sandbox(v1alpha1.SandboxSuspending, v1alpha1.ReasonIdle, 2):           {Progressing, "why"},
+		sandbox(v1alpha1.SandboxSuspended, v1alpha1.ReasonIdle, 1):            {Progressing, "why"},
+		sandbox(v1alpha1.SandboxSuspended, v1alpha1.ReasonIdle, 2):            {Healthy, "why"},
+		`{phase: Ready, conditions: [{type: Exposed, status: "False", observedGeneration: 2, message: taken},
+		  {type: Ready, observedGeneration: 2, message: fine}]}`: {Degraded, "taken"},
+	},
+	"SandboxSet": {
+		noStatus:                               {Progressing, "Waiting for Nebula to see the set"},
+		set(v1alpha1.ReasonMembersReady, 1):    {Progressing, "Waiting for Nebula to see the set"},
+		set(v1alpha1.ReasonMembersReady, 2):    {Healthy, "why"},
+		set(v1alpha1.ReasonMembersStarting, 2): {Progressing, "why"},
+		set(v1alpha1.ReasonBackOff, 2):         {Degraded, "why"},
+		set(v1alpha1.ReasonRefused, 2):         {Degraded, "why"},
+	},
+	"Disk": {
+		noStatus:                          {Progressing, "Waiting for Nebula to see the Disk"},
+		"{phase: Pending}":                {Healthy, "Pending"},
+		"{phase: Provisioning}":           {Progressing, "Provisioning"},
+		"{phase: Bound}":                  {Healthy, "Bound"},
+		"{phase: Lost, message: deleted}": {Degraded, "deleted"},
 	},
 	"Application": {
 		noStatus: {Progressing, unsyncedApp},
@@ -73,6 +93,10 @@ var states = map[string]map[string]Verdict{
 
 func sandbox(phase v1alpha1.SandboxPhase, reason string, generation int) string {
 	return fmt.Sprintf("{phase: %s, conditions: [{type: Ready, reason: %s, observedGeneration: %d, message: why}]}", phase, reason, generation)
+}
+
+func set(reason string, generation int) string {
+	return fmt.Sprintf("{conditions: [{type: Ready, reason: %s, observedGeneration: %d, message: why}]}", reason, generation)
 }
 
 func objectOf(g Gomega, kind, status string) *unstructured.Unstructured {

@@ -31,7 +31,9 @@ const notTorchrun = `[sh, -uc, 'echo $PET_NNODES $PET_NODE_RANK $PET_MASTER_ADDR
 var (
 	imageLine = regexp.MustCompile(`(?m)^(\s+image:) \S+`)
 	// goals is the condition that shows that an object of each kind works.
-	goals = map[string]string{"NodePool": "Ready", "Queue": "Ready", "Pod": "Ready", "Sandbox": "Ready", "Deployment": "Available", "Job": "Complete"}
+	goals = map[string]string{
+		"NodePool": "Ready", "Queue": "Ready", "Pod": "Ready", "Sandbox": "Ready", "SandboxSet": "Ready", "Deployment": "Available", "Job": "Complete",
+	}
 )
 
 func TestEveryExampleWorks(t *testing.T) {

@@ -50,6 +50,23 @@ spec:
             {{- with include "nebula.metricsPort" . }}
             - --metrics-secure-bind-address=:{{ . }}
             {{- end }}
+            {{- with .Values.expose }}
+            {{- $expose := dict "domain" .domain "tls" .tls "ingress-class" .ingressClassName "disabled" (eq (toString .enabled) "false") }}
+            {{- if (.gateway).name }}
+            {{- $_ := set $expose "gateway-name" .gateway.name }}
+            {{- $_ := set $expose "gateway-namespace" (.gateway.namespace | default $.Release.Namespace) }}
+            {{- $_ := set $expose "gateway-section" .gateway.sectionName }}
+            {{- end }}
+            {{- range $flag, $value := $expose }}
+            {{- if $value }}
+            - {{ printf "--expose-%s=%v" $flag $value | toJson }}
+            {{- end }}
+            {{- end }}
+            {{- range $key, $value := include "nebula.stringMap" .annotations | fromYaml }}
+            {{- /* The kubelet would expand $(NAME) in an argument. */}}
+            - {{ printf "--expose-annotation=%s=%s" $key $value | replace "$" "$$" | toJson }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nebula/nebula/controllers/expose"
 	"github.com/nebula/nebula/controllers/workload"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/providers"
@@ -33,6 +34,7 @@ type Options struct {
 	KubeletSigner                              string
 
 	Policy         podspec.Policy
+	Expose         expose.Config
 	Timeouts       workload.Timeouts
 	SweepInterval  time.Duration
 	LostReplyDelay time.Duration
@@ -93,6 +95,7 @@ func (o *Options) BindFlags(flags *flag.FlagSet) {
 	flags.DurationVar(&o.Timeouts.Bind, "bind-timeout", o.Timeouts.Bind, "How long an instance is held for a Pod that the scheduler does not bind.")
 	flags.DurationVar(&o.Timeouts.Start, "start-timeout", o.Timeouts.Start, "How long a container may take to start, boot and image pull included.")
 	flags.DurationVar(&o.SweepInterval, "sweep-interval", o.SweepInterval, "How often each account is searched for instances that no claim wants.")
+	o.Expose.BindFlags(flags)
 }
 
 func (o *Options) validate() error {

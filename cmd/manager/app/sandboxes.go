@@ -2,8 +2,11 @@ package app
 
 import (
 	"context"
+	"errors"
 
+	"github.com/nebula/nebula/controllers/expose"
 	"github.com/nebula/nebula/controllers/sandbox"
+	"github.com/nebula/nebula/controllers/sandboxset"
 	"github.com/nebula/nebula/internal/idle"
 	"github.com/nebula/nebula/internal/sshgate"
 )
@@ -12,8 +15,12 @@ import (
 func (l *leader) addSandboxes(context.Context) error {
 	activity := &idle.Monitor{Backend: l.backend, Recorder: l.recorder, Clock: l.clock}
 	l.backend = activity
-	return (&sandbox.Reconciler{
-		Client: l.cached, Live: l.live, Recorder: l.recorder, Clock: l.clock, Activity: activity,
-		HostKey: sshgate.HostKeys{Reader: l.cached, Namespace: l.Namespace}.Public,
-	}).SetupWithManager(l.mgr)
+	return errors.Join(
+		(&sandbox.Reconciler{
+			Client: l.cached, Live: l.live, Recorder: l.recorder, Clock: l.clock, Activity: activity,
+			HostKey: sshgate.HostKeys{Reader: l.cached, Namespace: l.Namespace}.Public,
+		}).SetupWithManager(l.mgr),
+		(&sandboxset.Reconciler{Client: l.cached, Live: l.live, Recorder: l.recorder, Clock: l.clock, HasSession: activity.HasSession}).SetupWithManager(l.mgr),
+		(&expose.Reconciler{Client: l.cached, Live: l.live, Recorder: l.recorder, Config: l.Expose}).SetupWithManager(l.mgr),
+	)
 }

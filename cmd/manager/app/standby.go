@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,6 +29,7 @@ const (
 func warmCache(ctx context.Context, mgr ctrl.Manager) error {
 	for _, kind := range []client.Object{
 		&corev1.Pod{}, &corev1.Node{}, &corev1.Secret{}, &v1alpha1.NodePool{}, &v1alpha1.Queue{}, &v1alpha1.Sandbox{},
+		&v1alpha1.SandboxSet{}, &v1alpha1.Disk{}, &corev1.Service{}, &networkingv1.Ingress{},
 		&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}},
 	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, kind); err != nil {

@@ -23,7 +23,6 @@ rules:
   - ""
   resources:
   - namespaces
-  - services
   verbs:
   - get
   - list
@@ -86,6 +85,17 @@ rules:
   - create
   - get
   - update
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
 - apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
@@ -161,11 +171,24 @@ rules:
   - create
   - patch
 - apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - httproutes
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
   - nebula.inftyai.com
   resources:
   - disks
+  - nodeclaims
   verbs:
   - create
+  - delete
   - get
   - list
   - update
@@ -178,24 +201,16 @@ rules:
   - nodepools/status
   - queues/status
   - sandboxes/finalizers
+  - sandboxsets/finalizers
+  - sandboxsets/status
   verbs:
   - update
-- apiGroups:
-  - nebula.inftyai.com
-  resources:
-  - nodeclaims
-  verbs:
-  - create
-  - delete
-  - get
-  - list
-  - update
-  - watch
 - apiGroups:
   - nebula.inftyai.com
   resources:
   - nodepools
   - queues
+  - sandboxsets
   verbs:
   - get
   - list
@@ -205,6 +220,8 @@ rules:
   resources:
   - sandboxes
   verbs:
+  - create
+  - delete
   - get
   - list
   - patch
@@ -215,6 +232,17 @@ rules:
   - sandboxes/status
   verbs:
   - patch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - ingresses
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
 - apiGroups:
   - scheduling.volcano.sh
   resources:
