@@ -11,13 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/internal/uninstall"
 )
 
-const (
-	keyField = "key"
-	keyBytes = 32
-)
+const keyBytes = 32
 
 // installKey is the secret from which providers derive their instances' identities. Without it
 // those instances can still be terminated, but no longer reached.
@@ -38,15 +36,15 @@ func (k *installKey) get(ctx context.Context, live client.Client, namespace stri
 			value = make([]byte, keyBytes)
 			rand.Read(value)
 		}
-		secret.Immutable, secret.Data = new(true), map[string][]byte{keyField: value}
+		secret.Immutable, secret.Data = new(true), map[string][]byte{accountstore.KeyField: value}
 		err = live.Create(ctx, secret)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("keeping Secret %s: %w", secret.Name, err)
 	}
-	if len(secret.Data[keyField]) != keyBytes {
-		return nil, fmt.Errorf("the Secret %s must hold %d bytes under %q; restore it, or delete it to have a new one made", secret.Name, keyBytes, keyField)
+	if len(secret.Data[accountstore.KeyField]) != keyBytes {
+		return nil, fmt.Errorf("the Secret %s must hold %d bytes under %q; restore it, or delete it to have a new one made", secret.Name, keyBytes, accountstore.KeyField)
 	}
-	k.value = secret.Data[keyField]
+	k.value = secret.Data[accountstore.KeyField]
 	return k.value, nil
 }
