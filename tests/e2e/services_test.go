@@ -52,7 +52,7 @@ func (u *tenant) serverService(name string) *corev1.Service {
 // callInALoop starts a Pod that calls a Service from its first answer on, and returns a function for the answers so far.
 func (u *tenant) callInALoop(service *corev1.Service) func() []string {
 	caller := u.start(onRealNode(u.pod("caller", fmt.Sprintf(
-		`call() { wget -qO- -T 60 http://%s/ 2>&1; }; trap exit TERM; until call >/dev/null; do sleep 0.3; done; while :; do call; sleep 0.1; done`,
+		`call() { wget -qO- http://%s/ 2>&1; }; trap exit TERM; until call >/dev/null; do sleep 0.3; done; while :; do call || echo failed; sleep 0.1; done`,
 		service.Spec.ClusterIP))))
 	return func() []string {
 		log, err := home.Clientset.CoreV1().Pods(u.namespace).GetLogs(caller.Name, &corev1.PodLogOptions{}).DoRaw(u.ctx)
