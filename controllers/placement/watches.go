@@ -86,6 +86,7 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, claims.Crew.Bound, claims.PodKey)).
 		Watches(&v1alpha1.NodePool{}, wake(inPool), builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.Queue{}, wake(inQueue), builder.WithPredicates(specChanged)).
+		Watches(&v1alpha1.Disk{}, wake(r.waitingForDisk)).
 		Watches(namespaceMetadata(), wake(inNamespace), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		Watches(&corev1.Node{}, wake(everywhere), builder.WithPredicates(schedulingChanged)).
 		WatchesRawSource(source.Func(r.startBoard)).

@@ -99,7 +99,7 @@ func TestReleaseIsBuiltPublishedAndInstalled(t *testing.T) {
 
 // checkCrossBuild empties the programs first, since the real manager takes minutes to compile for another architecture.
 func (m *maintainer) checkCrossBuild() {
-	m.mustSh(`for program in cmd/manager cmd/agent; do rm $program/*.go; echo 'package main; func main() {}' >$program/main.go; done`)
+	m.mustSh(`for program in cmd/manager cmd/agent cmd/sshd; do rm $program/*.go; echo 'package main; func main() {}' >$program/main.go; done`)
 	m.mustSh("make dist BUILDER=buildah VERSION=$RELEASED")
 	m.refuses("make publish REGISTRY=$TEAM", "team/nebula:"+releasedVersion+" is already published")
 	m.mustSh("make publish REGISTRY=$HOST/cross")
