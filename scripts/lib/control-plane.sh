@@ -34,6 +34,9 @@ start_control_plane() {
     --service-account-signing-key-file="$pki/service-accounts.key" \
     --kubelet-preferred-address-types=InternalIP \
     --kubelet-client-certificate="$pki/kubelet-client.crt" --kubelet-client-key="$pki/kubelet-client.key" \
+    --proxy-client-cert-file="$pki/front-proxy.crt" --proxy-client-key-file="$pki/front-proxy.key" \
+    --requestheader-client-ca-file="$pki/front-proxy-ca.crt" \
+    --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group \
     --audit-policy-file="$CONFIG/audit-policy.yaml" --audit-log-path="$LAB_DIR/log/audit.log" \
     --audit-log-maxsize=2000 "$@"
   await 180 "the API server (logs: $LAB_DIR/log)" \
@@ -43,7 +46,7 @@ start_control_plane() {
     --leader-elect=false --secure-port=0 "${CONTROL_PLANE_QPS[@]}" \
     --use-service-account-credentials --service-account-private-key-file="$pki/service-accounts.key" \
     --root-ca-file="$pki/ca.crt" --cluster-signing-cert-file="$pki/ca.crt" --cluster-signing-key-file="$pki/ca.key" \
-    --node-eviction-rate=10 --flex-volume-plugin-dir="$LAB_DIR/volume-plugins"
+    --node-eviction-rate=10 --flex-volume-plugin-dir="$LAB_DIR/volume-plugins" --enable-hostpath-provisioner
 
   spawn kube-scheduler --kubeconfig="$LAB_DIR/kube-scheduler.kubeconfig" \
     --leader-elect=false --secure-port=0 "${CONTROL_PLANE_QPS[@]}"

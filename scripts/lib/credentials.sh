@@ -14,6 +14,9 @@ write_credentials() {
       -CA ca.crt -CAkey ca.key
     issue kubelet-client /O=system:masters/CN=kube-apiserver-kubelet-client extendedKeyUsage=clientAuth \
       -CA ca.crt -CAkey ca.key
+    # With these the API server vouches for its callers to an aggregated API, such as metrics-server.
+    issue front-proxy-ca /CN=nebula-lab-front-proxy 'basicConstraints=critical,CA:TRUE' -signkey front-proxy-ca.key
+    issue front-proxy /CN=front-proxy extendedKeyUsage=clientAuth -CA front-proxy-ca.crt -CAkey front-proxy-ca.key
 
     add_user "$server" admin admin system:masters
     add_user "$server" member member system:masters
