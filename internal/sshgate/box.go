@@ -2,7 +2,6 @@ package sshgate
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,11 +92,14 @@ func (b box) runServer(ctx context.Context, digest string) (*conn, error) {
 
 	defer time.AfterFunc(patience, cancel).Stop()
 	greeting := make([]byte, len(sshd.Greeting))
-	if _, err := io.ReadFull(c, greeting); err != nil || string(greeting) != sshd.Greeting {
-		_ = c.Close()
-		return nil, cmp.Or(err, errors.New("something else answered"))
+	_, err := io.ReadFull(c, greeting)
+	if string(greeting) == sshd.Greeting {
+		return c, nil
 	}
-	return c, nil
+	if err == nil || errors.Is(err, io.EOF) {
+		err = errors.New("it did not answer")
+	}
+	return nil, errors.Join(err, c.Close())
 }
 
 // conn is the server's standard streams.
