@@ -2,12 +2,14 @@ package sshd
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -43,8 +45,7 @@ func TestOnlyListedKeysLogIn(t *testing.T) {
 			} else {
 				r.Expect(err).To(MatchError(ContainSubstring("unable to authenticate")))
 			}
-			r.Expect(r.banner).To(ContainSubstring(tc.banner))
-			r.Expect(r.banner == "").To(Equal(tc.banner == ""))
+			r.Expect(r.banner).To(MatchRegexp(cmp.Or(regexp.QuoteMeta(tc.banner), "^$")))
 		})
 	}
 }
@@ -109,9 +110,9 @@ func TestALostConnectionHangsUpTheShellAndSparesNohup(t *testing.T) {
 	r.Eventually(screen).Should(gbytes.Say("up"))
 	r.Expect(r.Close()).To(Succeed())
 	r.Eventually(r.exited).Should(BeClosed())
-	r.Eventually(filepath.Join(r.home, "hung-up")).Should(BeARegularFile())
+	r.Eventually(filepath.Join).WithArguments(r.home, "hung-up").Should(BeARegularFile())
 	r.Expect(os.WriteFile(filepath.Join(r.home, "go"), nil, 0o600)).To(Succeed())
-	r.Eventually(filepath.Join(r.home, "done")).Should(BeARegularFile())
+	r.Eventually(filepath.Join).WithArguments(r.home, "done").Should(BeARegularFile())
 }
 
 func TestSFTPStartsAtHome(t *testing.T) {
@@ -174,5 +175,5 @@ func TestAForwardedAgentLastsAsLongAsItsSession(t *testing.T) {
 	r.Expect(agent.NewClient(conn).List()).To(ConsistOf(HaveField("Comment", "laptop")))
 	r.Expect(r.run("echo $SSH_AUTH_SOCK")).To(Equal("\n"))
 	r.Expect(input.Close()).To(Succeed())
-	r.Eventually(filepath.Dir(socket)).ShouldNot(BeADirectory())
+	r.Eventually(filepath.Dir).WithArguments(socket).ShouldNot(BeADirectory())
 }
