@@ -18,7 +18,7 @@ func (c *Client) Logs(ctx context.Context, opts corev1.PodLogOptions) (io.ReadCl
 	return c.download(ctx, wire.Request{Op: wire.OpLogs, Logs: opts})
 }
 
-// ResourceMetrics returns the kubelet's /metrics/resource. It is errors.ErrUnsupported where the agent supervises a process.
+// ResourceMetrics returns what a kubelet serves at /metrics/resource. It is errors.ErrUnsupported from an agent that is too old to measure.
 func (c *Client) ResourceMetrics(ctx context.Context) (io.ReadCloser, error) {
 	return c.download(ctx, wire.Request{Op: wire.OpMetrics})
 }

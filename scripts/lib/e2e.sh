@@ -44,7 +44,7 @@ need_e2e_tools() {
     [[ $1 == soak ]] || return 0
     # For the release's test.
     need_packages docker-registry:docker-registry git:git make:make /usr/sbin/update-ca-certificates:ca-certificates
-    need_tools crane
+    need_tools crane metrics-server
   fi
 }
 
