@@ -120,6 +120,7 @@ func (l *Ledger) begin(e *entry, claim *v1alpha1.NodeClaim) {
 		l.announce(key)
 	}
 	l.tenant(e.lease.tenant).adjust(e.lease.price, podstatus.Later(from, l.book(Key{Pool, spec.PoolRef}).inherited), now)
+	l.shares.adjust(e.lease.tenant, e.lease.price, from, now)
 }
 
 // end gives back a claim's holding, and stops counting its cost.
@@ -142,6 +143,7 @@ func (l *Ledger) end(uid types.UID, at time.Time) {
 		l.announce(key)
 	}
 	l.tenant(lease.tenant).adjust(-lease.price, podstatus.Later(at, l.book(Key{Pool, lease.pool}).inherited), now)
+	l.shares.adjust(lease.tenant, -lease.price, at, now)
 	l.announceEnd(e)
 }
 

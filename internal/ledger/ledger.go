@@ -6,7 +6,9 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -53,6 +55,8 @@ type Options struct {
 	Leading func(context.Context) error
 	// SaveInterval is how often totals are saved while only time passes.
 	SaveInterval time.Duration
+	// Journal keeps each namespace's spend for the next leader. It may be nil.
+	Journal *Journal
 }
 
 // Ledger is safe for concurrent use.
@@ -66,6 +70,7 @@ type Ledger struct {
 	entries  map[types.UID]*entry
 	books    map[Key]*book
 	tenants  map[tenant]*meter
+	shares   shares
 	waiting  map[types.NamespacedName]string
 	// counted means that waiting is complete.
 	counted   bool
@@ -93,6 +98,7 @@ func New(o Options) *Ledger {
 	return &Ledger{
 		Options: o, ready: make(chan struct{}), holdings: map[types.UID]*planner.Holding{}, entries: map[types.UID]*entry{},
 		books: map[Key]*book{}, tenants: map[tenant]*meter{}, waiting: map[types.NamespacedName]string{},
+		shares: shares{meters: map[tenant]*meter{}, unsaved: make(chan struct{}, 1)},
 	}
 }
 
@@ -162,10 +168,29 @@ func (l *Ledger) hold(uid types.UID, next *planner.Holding) {
 func (l *Ledger) Admit(state planner.State, tickets []*planner.Ticket) []planner.Verdict {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.fill(&state)
+	verdicts := planner.Admit(state, tickets)
+	for i, verdict := range verdicts {
+		for member := range verdict.Holdings {
+			l.hold(tickets[i].Pods[member].UID, &verdict.Holdings[member])
+		}
+	}
+	return verdicts
+}
+
+// Snapshot completes a state as Admit would, with copies, so that a plan can take its time and book nothing.
+func (l *Ledger) Snapshot(state *planner.State) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.fill(state)
+	state.Holdings = maps.Clone(state.Holdings)
+}
+
+func (l *Ledger) fill(state *planner.State) {
 	state.Now, state.Holdings = l.Clock.Now(), l.holdings
 	tally := func(key Key, budget *v1alpha1.Budget) planner.Tally {
-		b := l.book(key)
-		tally := b.Tally
+		b := cmp.Or(l.books[key], &book{})
+		tally := planner.Tally{Used: b.Used, Placed: maps.Clone(b.Placed)}
 		tally.ExhaustedUntil, _ = b.outlook(budget, state.Now)
 		return tally
 	}
@@ -176,14 +201,6 @@ func (l *Ledger) Admit(state planner.State, tickets []*planner.Ticket) []planner
 		state.Queues[name] = planner.Queue{Spec: queue.Spec, Tally: tally(Key{Queue, name}, queue.Spec.Budget)}
 	}
 	state.Queues[""] = planner.Queue{Tally: tally(Key{Queue, ""}, nil)}
-
-	verdicts := planner.Admit(state, tickets)
-	for i, verdict := range verdicts {
-		for member := range verdict.Holdings {
-			l.hold(tickets[i].Pods[member].UID, &verdict.Holdings[member])
-		}
-	}
-	return verdicts
 }
 
 // Promised reports whether a Pod has a promise whose claim has not been seen.

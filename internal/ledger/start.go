@@ -19,7 +19,7 @@ import (
 
 // Start implements manager.Runnable. It reads past the cache, which may be behind what the last leader wrote.
 func (l *Ledger) Start(ctx context.Context) error {
-	if !retry(ctx, l.loadTotals) {
+	if !retry(ctx, l.loadTotals) || !retry(ctx, l.loadShares) {
 		return nil
 	}
 	informer, err := l.Cache.GetInformer(ctx, &v1alpha1.NodeClaim{})
@@ -44,9 +44,10 @@ func (l *Ledger) Start(ctx context.Context) error {
 	}
 
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	close(l.ready)
 	l.announceAll()
+	l.mu.Unlock()
+	l.keepShares(ctx)
 	return nil
 }
 

@@ -17,12 +17,15 @@ import (
 )
 
 // addLedger starts the leader's ledger, and publishes its metrics.
-func addLedger(ctx context.Context, mgr ctrl.Manager, live client.Reader, o Options) (*ledger.Ledger, error) {
+func addLedger(ctx context.Context, mgr ctrl.Manager, live client.Client, o Options) (*ledger.Ledger, error) {
 	leading, err := leadership(ctx, live, o)
 	if err != nil {
 		return nil, err
 	}
-	books := ledger.New(ledger.Options{Cache: mgr.GetCache(), Live: live, Clock: clock.RealClock{}, Leading: leading, SaveInterval: o.SpendInterval})
+	books := ledger.New(ledger.Options{
+		Cache: mgr.GetCache(), Live: live, Clock: clock.RealClock{}, Leading: leading, SaveInterval: o.SpendInterval,
+		Journal: &ledger.Journal{Client: live, Namespace: o.Namespace, Pause: o.StatusDelay},
+	})
 	// A collector is known by its metrics' names, so this removes that of an earlier manager in the same process.
 	metrics.Registry.Unregister(books)
 	return books, errors.Join(metrics.Registry.Register(books), mgr.Add(books))
