@@ -18,6 +18,7 @@ var (
 
 	schemeBuilder = runtime.NewSchemeBuilder(func(s *runtime.Scheme) error {
 		s.AddKnownTypes(GroupVersion,
+			&Review{}, &ReviewList{}, &ClusterReview{}, &ClusterReviewList{},
 			&NodePool{}, &NodePoolList{},
 			&NodeClaim{}, &NodeClaimList{},
 			&Disk{}, &DiskList{},

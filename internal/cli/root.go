@@ -56,7 +56,7 @@ func newRoot(s *session) *cobra.Command {
 	root.SetErr(s.ErrOut)
 	s.flags.AddFlags(root.PersistentFlags())
 	root.AddCommand(
-		newSSH(s),
+		newPlan(s), newOffers(s), newCost(s), newRun(s), newSSH(s), newWhy(s), newDoctor(s),
 	)
 	return root
 }

@@ -184,6 +184,30 @@ rules:
 - apiGroups:
   - nebula.inftyai.com
   resources:
+  - clusterreviews
+  - reviews
+  verbs:
+  - delete
+  - get
+  - list
+  - watch
+- apiGroups:
+  - nebula.inftyai.com
+  resources:
+  - clusterreviews/status
+  - disks/status
+  - nodeclaims/status
+  - nodepools/status
+  - queues/status
+  - reviews/status
+  - sandboxes/finalizers
+  - sandboxsets/finalizers
+  - sandboxsets/status
+  verbs:
+  - update
+- apiGroups:
+  - nebula.inftyai.com
+  resources:
   - disks
   - nodeclaims
   verbs:
@@ -193,18 +217,6 @@ rules:
   - list
   - update
   - watch
-- apiGroups:
-  - nebula.inftyai.com
-  resources:
-  - disks/status
-  - nodeclaims/status
-  - nodepools/status
-  - queues/status
-  - sandboxes/finalizers
-  - sandboxsets/finalizers
-  - sandboxsets/status
-  verbs:
-  - update
 - apiGroups:
   - nebula.inftyai.com
   resources:
@@ -258,6 +270,21 @@ metadata:
   name: nebula-manager
   namespace: system
 rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - nebula-spend
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - update
 - apiGroups:
   - ""
   resources:

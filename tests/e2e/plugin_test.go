@@ -1,0 +1,84 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/creack/pty"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+)
+
+// buildPlugin puts it beside the test's own binary, which go test removes.
+var buildPlugin = sync.OnceValues(func() (string, error) {
+	self, err := os.Executable()
+	dir := filepath.Join(filepath.Dir(self), "plugins")
+	if err == nil {
+		_, err = output(exec.Command("go", "build", "-o", dir+"/", "../../cmd/kubectl-nebula"))
+	}
+	if err == nil {
+		_, err = output(exec.Command("ln", "-sf", "kubectl-nebula", filepath.Join(dir, "kubectl_complete-nebula")))
+	}
+	return dir, err
+})
+
+// pluginDir returns a folder to put on PATH, with the real kubectl-nebula in it.
+func pluginDir(t *testing.T) string {
+	t.Helper()
+	dir, err := buildPlugin()
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return dir
+}
+
+func TestATenantWithTheRoleEditUsesThePlugin(t *testing.T) {
+	t.Parallel()
+	u := newTenant(t, providers[0])
+	u.must("create", "rolebinding", "dev", "--clusterrole=edit", "--user=dev")
+	kubectl := func(args ...string) *exec.Cmd {
+		// kubectl takes no flag before a plugin's name.
+		cmd := u.kubectl()
+		cmd.Args = append([]string{"kubectl"}, args...)
+		cmd.Env = append(os.Environ(), "KUBECONFIG="+home.Kubeconfig, "PATH="+pluginDir(t)+":"+os.Getenv("PATH"))
+		return cmd
+	}
+	nebula := func(args ...string) *exec.Cmd {
+		return kubectl(append([]string{"nebula", "--as=dev", "--namespace", u.namespace}, args...)...)
+	}
+	u.Eventually(func() (string, error) { return output(nebula("offers")) }).Should(And(
+		MatchRegexp(`H100:1 +aws |H100:1 +fake `), MatchRegexp(`B300:1 +modal +any `), MatchRegexp(`CPU +kubernetes `)))
+	u.Expect(output(nebula("cost", "-A"))).Error().To(MatchError(ContainSubstring("forbidden")))
+	u.Expect(output(kubectl("__complete", "nebula", "do"))).To(HavePrefix("doctor"))
+
+	plan := nebula("plan", "-f", "-")
+	plan.Stdin = strings.NewReader("{apiVersion: nebula.inftyai.com/v1alpha1, kind: Sandbox, metadata: {name: a}, spec: {nodePoolRef: modal, acceleratorType: L4}}")
+	u.Expect(output(plan)).To(MatchRegexp(`1 +L4:1 +modal +any .* chosen`))
+
+	run := nebula("run", "dev", "--pool", u.provider.name, "--image", home.WorkloadImage, "--env", "WORDS=$(HOME) $$", "--", "sh", "-c", `cat; echo "$WORDS"; exit 3`)
+	run.Stdin = strings.NewReader("piped\n")
+	printed, err := output(run)
+	u.Expect(err).To(MatchError(And(ContainSubstring("exit status 3"), ContainSubstring("Sandbox dev is Ready"))))
+	u.Expect(printed).To(Equal("piped\n$(HOME) $$\n"))
+
+	shell, screen := nebula("run", "dev"), gbytes.NewBuffer()
+	terminal, err := pty.StartWithSize(shell, &pty.Winsize{Rows: 33, Cols: 111})
+	u.Expect(err).NotTo(HaveOccurred())
+	defer terminal.Close()
+	go io.Copy(screen, terminal) //nolint:errcheck // It ends with the terminal.
+	u.Eventually(screen).Should(gbytes.Say(`[#$] `))
+	u.Expect(terminal.WriteString("until stty size | grep 111; do sleep 0.2; done; exit\n")).Error().NotTo(HaveOccurred())
+	u.Eventually(screen).Should(gbytes.Say(`33 111`))
+	u.Expect(shell.Wait()).To(Succeed())
+
+	// Other tests' Pods and pools may be failing on purpose.
+	report, _ := output(kubectl("nebula", "doctor"))
+	for _, check := range []string{"manager", "gateway", "certificate", "webhook", "secrets"} {
+		u.Expect(report).To(MatchRegexp(`(?m)^%s +OK `, check))
+	}
+}

@@ -1,0 +1,92 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/providers"
+	"github.com/nebula/nebula/tests/clouds/memory"
+)
+
+func found(check string, verdict v1alpha1.Verdict, message, fix string) types.GomegaMatcher {
+	return And(HaveField("Check", check), HaveField("Verdict", verdict), HaveField("Message", ContainSubstring(message)), HaveField("Fix", ContainSubstring(fix)))
+}
+
+func needing(secret string) podChange {
+	return func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: secret}}}}
+	}
+}
+
+func TestDoctorFindsWhatIsWrongAndSaysHowToMendIt(t *testing.T) {
+	w := alone(t)
+	cloud.Set(w.first, failing("Launch", fmt.Errorf("%w: 0 vCPUs", providers.ErrQuota)))
+	w.running()
+	cloud.Set(w.first, failing("Terminate", errors.New("not allowed")))
+	orphan := providers.Ref{Key: providers.Key{Install: w.ledger()[0].Key.Install, Claim: "unknown", Attempt: 1}, Region: w.first, ID: w.name + "-orphan"}
+	cloud.Add(memory.Instance{Instance: providers.Instance{Ref: orphan, State: providers.Held}, Account: mainAccount})
+	w.edit(w.pool, func() { w.pool.Spec.Budget = monthly("0", v1alpha1.BudgetHold) })
+	w.create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.name, Name: "hf-token"}})
+	w.await(w.pod(needing("hf-tokn")), beWaiting(v1alpha1.ReasonMissingReference, ""))
+	for _, secret := range []*corev1.Secret{
+		{ObjectMeta: metav1.ObjectMeta{Name: "nebula-modal-credential"}},
+		{ObjectMeta: metav1.ObjectMeta{Name: "my-aws"}, StringData: map[string]string{"AWS_ACCESS_KEY_ID": "key"}},
+		{
+			ObjectMeta: metav1.ObjectMeta{Name: "nebula-aws-settings", Labels: map[string]string{v1alpha1.LabelProvider: "aws"}},
+			StringData: map[string]string{providers.SettingExistingSecret: "my-asw"},
+		},
+	} {
+		secret.Namespace = systemNamespace
+		w.create(secret)
+		defer w.delete(secret)
+	}
+	defer w.delete(w.pool)
+
+	// Earlier tests' pools and Pods have findings too, which may crowd these out; a tenant's view has only its own Pods.
+	root := w.administrator()
+	w.Expect(root.answer("", "doctor").Findings).To(ContainElements(
+		found("manager", v1alpha1.VerdictOK, "", ""), found("certificate", v1alpha1.VerdictOK, "until", ""), found("webhook", v1alpha1.VerdictOK, "", ""),
+		found("secrets", v1alpha1.VerdictFailed, "nebula-modal-credential is not read", "name it nebula-modal-credentials"),
+		found("secrets", v1alpha1.VerdictFailed, "names Secret my-asw", "providers.aws.existingSecret=my-aws"),
+		found("orphans", v1alpha1.VerdictFailed, orphan.ID, "sweep"),
+	))
+	tenant := w.tenant("edit")
+	w.Expect(tenant.answer("", "doctor").Findings).To(And(ContainElements(
+		found("certificate", v1alpha1.VerdictSkipped, "", "administrator"), found("secrets", v1alpha1.VerdictSkipped, "", "administrator"),
+		found("webhook", v1alpha1.VerdictOK, "", ""), found("orphans", v1alpha1.VerdictSkipped, "", "administrator"),
+		found("quotas", v1alpha1.VerdictFailed, "0 vCPUs", "ask the provider"),
+		found("quotas", v1alpha1.VerdictFailed, "NodePool "+w.name+" has spent its budget", "raise"),
+		found("pods", v1alpha1.VerdictFailed, `"hf-tokn" does not exist`, "did you mean Secret hf-token?"),
+	), Not(ContainElement(HaveField("Message", ContainSubstring(orphan.ID))))))
+	w.Expect(tenant.nebula("doctor")).To(And(HaveField("Status", 1), HaveField("Out", ContainSubstring("Fix: did you mean"))))
+}
+
+func TestWhySaysWhatAPodWaitsFor(t *testing.T) {
+	w := parallel(t)
+	tenant := w.tenant("view")
+	why := func(name string) func() string { return func() string { return tenant.nebula("why", name).Out } }
+
+	whole, stuck := w.pod(member("g", 0, 2)), w.pod(member("g", 1, 2), needing("absent"))
+	w.Eventually(why(whole.Name)).Should(And(
+		MatchRegexp(`Reason: +WaitingForGang`), MatchRegexp(`Gang: +`+stuck.Name+`: MissingReference: .*"absent"`), MatchRegexp(`Event: +WaitingForGang`)))
+	w.Eventually(why("pod/" + stuck.Name)).Should(MatchRegexp(`Fix: +create what is missing`))
+
+	running, _ := w.running()
+	w.Expect(tenant.nebula("why", running.Name, "-o", "yaml").Out).To(And(
+		ContainSubstring("state: Running"), ContainSubstring("placement: fake "+w.first+" H100:8 OnDemand")))
+	cloud.Set(w.first, memory.Faults{FailPulls: true})
+	pulling := w.pod()
+	w.Eventually(why(pulling.Name)).Should(ContainSubstring("check the image's name"))
+
+	w.create(&v1alpha1.Sandbox{ObjectMeta: metav1.ObjectMeta{Namespace: w.name, Name: "asleep"}, Spec: v1alpha1.SandboxSpec{NodePoolRef: w.name, Suspend: true}})
+	w.Eventually(why("asleep")).Should(ContainSubstring("resumes it"))
+	w.Expect(tenant.nebula("why", "nothing")).To(failWith(`pods "nothing" not found`))
+	w.Expect(tenant.nebula("why", "deploy/server")).To(failWith("name one of its Pods"))
+}
