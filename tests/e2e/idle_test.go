@@ -46,7 +46,7 @@ func (u *tenant) awaitIdle(sandbox *v1alpha1.Sandbox) {
 func TestASandboxServesOnItsPortsAndIsSuspendedWhenIdle(t *testing.T) {
 	onEachProvider(t, func(u *tenant) {
 		sandbox, address := u.webSandbox()
-		caller := onRealNode(u.pod("caller", "until wget -qO- -T 5 http://"+address+" | grep hello; do sleep 0.3; done"))
+		caller := onRealNode(u.pod("caller", "until timeout 5 wget -qO- http://"+address+" | grep hello; do sleep 0.3; done"))
 		u.create(caller)
 		u.awaitEnd(caller, corev1.PodSucceeded)
 		u.patch(sandbox, `{"spec":{"idleTimeout":"1s"}}`)
@@ -74,7 +74,7 @@ func TestSoakASandboxInUseIsNotSuspended(t *testing.T) {
 			return func() { u.must("exec", "dev", "--", "sh", "-c", "kill $(cat /tmp/pid)") }
 		}
 		outside := func(name, script string) func() {
-			pod := u.start(onRealNode(u.pod(name, "until wget -qO- -T 5 http://"+address+"; do sleep 0.3; done; "+script)))
+			pod := u.start(onRealNode(u.pod(name, "until timeout 5 wget -qO- http://"+address+"; do sleep 0.3; done; "+script)))
 			u.Eventually(u.try).WithArguments("logs", name).Should(ContainSubstring("hello"))
 			return func() { u.must("delete", "pod", pod.Name, "--grace-period=1") }
 		}
