@@ -239,7 +239,7 @@ func (s *slot) empty(ctx context.Context, a *account) (bool, error) {
 	defer cancel()
 	instances, _ := providers.ListReachable(ctx, a.provider)
 	if keeper, ok := a.provider.(providers.DiskKeeper); ok {
-		if volumes, _ := keeper.ListDisks(ctx); len(disks.Orphans(volumes, stored.Items)) > 0 {
+		if volumes, _ := keeper.ListDisks(ctx); len(disks.Discarded(volumes, stored.Items...)) > 0 {
 			return false, nil
 		}
 	}

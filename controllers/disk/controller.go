@@ -5,11 +5,10 @@ package disk
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -31,16 +30,17 @@ const pollInterval = 5 * time.Second
 // Reconciler takes each Disk from its last use to confirmed gone.
 type Reconciler struct {
 	Client client.Client
-	// Live is uncached. No Disk is freed, and no volume taken for an orphan, on the cache's word.
+	// Live is uncached. No Disk is freed, and no volume called an orphan, on the cache's word.
 	Live     client.Reader
 	Registry *providers.Registry
-	// SweepInterval is how often an account that has volumes is searched for orphans.
+	Clock    clock.Clock
+	// SweepInterval is how often an account that has volumes is swept.
 	SweepInterval time.Duration
 
 	lanes *lanes.Runner
 }
 
-// SetupWithManager registers the controller and its orphan sweep.
+// SetupWithManager registers the controller and its sweep.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	r.lanes = lanes.New()
 	err := ctrl.NewControllerManagedBy(mgr).Named("disk").
@@ -84,8 +84,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	case disk.Status.Holder != nil:
 		err = r.free(ctx, disk)
 	case !deleted, !controllerutil.ContainsFinalizer(disk, v1alpha1.DiskFinalizer):
-	case !disk.Pinned():
-		err = r.letGo(ctx, disk)
 	default:
 		r.lanes.Go(ctx, req, disks.Account(disk).String()+"/"+disk.Status.Region, func(ctx context.Context) (time.Duration, error) {
 			return r.destroy(ctx, disk)
@@ -94,44 +92,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return lanes.Retry(client.IgnoreNotFound(err))
 }
 
-// free lets another launch have the Disk. A volume that never held data is disowned, which leaves it to the sweep.
+// free lets another launch have the Disk. A volume that never held data is discarded, which leaves it to the sweep.
 func (r *Reconciler) free(ctx context.Context, disk *v1alpha1.Disk) error {
 	return r.save(ctx, disk, func(status *v1alpha1.DiskStatus) {
 		if status.Holder = nil; !disk.Pinned() {
 			*status = v1alpha1.DiskStatus{Phase: v1alpha1.DiskPending, Serial: status.Serial}
 		}
 	})
-}
-
-// destroy deletes the volume of a Disk that is deleted and free. No launch takes such a Disk.
-func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk) (time.Duration, error) {
-	account, _ := r.Registry.Account(disks.Account(disk))
-	keeper, open := account.Provider.(providers.DiskKeeper)
-	if !open {
-		health := r.Registry.Health(disk.Status.Provider)
-		if !health.Checked {
-			return time.Second, nil
-		}
-		return pollInterval, r.say(ctx, disk, fmt.Sprintf("account %s is not connected: %s", disks.Account(disk), health.Problem))
-	}
-	switch err := keeper.DeleteDisk(ctx, providers.DiskRef{Key: disks.Key(disk), Region: disk.Status.Region}); {
-	case err == nil:
-		return 0, client.IgnoreNotFound(r.letGo(ctx, disk))
-	case errors.Is(err, providers.ErrThrottled):
-		return lanes.Sooner(providers.RetryDelay(err), pollInterval), r.say(ctx, disk, "waiting for the provider to confirm that the volume is gone")
-	default:
-		// Each write brings another step at once, so an error that carries a request ID is not reworded.
-		const failed = "deleting the volume: "
-		if strings.HasPrefix(disk.Status.Message, failed) {
-			return 0, err
-		}
-		return 0, errors.Join(err, r.say(ctx, disk, failed+err.Error()))
-	}
-}
-
-func (r *Reconciler) letGo(ctx context.Context, disk *v1alpha1.Disk) error {
-	controllerutil.RemoveFinalizer(disk, v1alpha1.DiskFinalizer)
-	return r.Client.Update(ctx, disk)
 }
 
 func (r *Reconciler) say(ctx context.Context, disk *v1alpha1.Disk, message string) error {

@@ -3,8 +3,8 @@ package disk
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -23,11 +23,13 @@ import (
 // idleSweeps is how many intervals pass between two sweeps of an account that has nothing to do with disks.
 const idleSweeps = 10
 
-// sweeper compares each account's volumes with the Disks. It deletes the volumes that no Disk wants, which is
-// how those of failed launches go, and notices a lost one that is back. A request names an account.
+// sweeper compares each account's volumes with the Disks. It deletes those that failed launches left,
+// reports those that no Disk knows of, and notices a lost one that is back. A request names an account.
 type sweeper struct {
 	*Reconciler
 	lanes *lanes.Runner
+	// reported holds the DiskRef of each orphan that has been logged.
+	reported sync.Map
 }
 
 func sweepOf(account providers.AccountRef) ctrl.Request {
@@ -42,9 +44,6 @@ func (s *sweeper) setup(mgr ctrl.Manager) error {
 				if before := e.ObjectOld.(*v1alpha1.Disk); disks.Key(before) != disks.Key(e.ObjectNew.(*v1alpha1.Disk)) {
 					queue.Add(sweepOf(disks.Account(before)))
 				}
-			},
-			DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue lanes.Queue) {
-				queue.Add(sweepOf(disks.Account(e.Object.(*v1alpha1.Disk))))
 			},
 		}).
 		WatchesRawSource(source.Func(func(_ context.Context, queue lanes.Queue) error {
@@ -84,29 +83,33 @@ func (s *sweeper) sweep(ctx context.Context, account providers.AccountRef, keepe
 	if listErr != nil {
 		log.FromContext(ctx).Error(listErr, "sweeping only the volumes that could be listed")
 	}
-	after, err := s.deleteOrphans(ctx, keeper, disks.Orphans(volumes, cached.Items))
-	return lanes.Sooner(after, s.SweepInterval), errors.Join(err, s.findLost(ctx, volumes, cached.Items))
+	err := errors.Join(s.reportOrphans(ctx, account, disks.Orphans(volumes, cached.Items)), s.findLost(ctx, volumes, cached.Items))
+	deleteErr := deleteAll(ctx, keeper, disks.Discarded(volumes, cached.Items...))
+	if errors.Is(deleteErr, providers.ErrThrottled) {
+		return min(pollInterval, s.SweepInterval), err
+	}
+	return s.SweepInterval, errors.Join(err, deleteErr)
 }
 
-// deleteOrphans returns when to look again at those that are still going.
-func (s *sweeper) deleteOrphans(ctx context.Context, keeper providers.DiskKeeper, suspects []providers.DiskRef) (after time.Duration, _ error) {
+// reportOrphans deletes nothing: a record can be lost, to a restore or with its finalizer, and files cannot be got back.
+func (s *sweeper) reportOrphans(ctx context.Context, account providers.AccountRef, suspects []providers.DiskRef) error {
+	suspects = slices.DeleteFunc(suspects, func(volume providers.DiskRef) bool {
+		_, reported := s.reported.Load(volume)
+		return reported
+	})
 	if len(suspects) == 0 {
-		return 0, nil
+		return nil
 	}
 	var live v1alpha1.DiskList
 	if err := s.Live.List(ctx, &live); err != nil {
-		return 0, err
+		return err
 	}
-	var errs []error
 	for _, orphan := range disks.Orphans(suspects, live.Items) {
-		log.FromContext(ctx).Info("deleting a volume that no Disk wants", "key", orphan.Key, "region", orphan.Region)
-		if err := keeper.DeleteDisk(ctx, orphan); errors.Is(err, providers.ErrThrottled) {
-			after = pollInterval
-		} else if err != nil {
-			errs = append(errs, fmt.Errorf("deleting orphan %s: %w", orphan.Key, err))
-		}
+		s.reported.Store(orphan, true)
+		log.FromContext(ctx).Info("keeping a volume that no Disk knows of; it is billed until you delete it at the provider",
+			"account", account, "region", orphan.Region, "key", orphan.Key)
 	}
-	return after, errors.Join(errs...)
+	return nil
 }
 
 // findLost gives a Lost Disk back its volume, which an administrator may have restored under the same key.

@@ -51,12 +51,52 @@ func InUse(ctx context.Context, reader client.Reader, disk *v1alpha1.Disk) (bool
 	return Holder(claim) == *holder && !claim.Refused() && claim.Status.Phase != v1alpha1.ClaimTerminated, nil
 }
 
-// Orphans returns the volumes that none of the Disks accounts for. List the volumes first: a Disk is saved
-// before its volume is made, so it is on any later list. Accounts are not compared, since two may be one cluster.
-func Orphans(volumes []providers.DiskRef, all []v1alpha1.Disk) []providers.DiskRef {
-	wanted := sets.New[providers.DiskKey]()
-	for i := range all {
-		wanted.Insert(Key(&all[i]))
+// maxDiscarded bounds the search of one Disk's past.
+const maxDiscarded = 1 << 16
+
+// Discards returns how many volumes a Disk has given up. They had the serials from 1, and never held data.
+func Discards(disk *v1alpha1.Disk) int32 {
+	if Key(disk) == "" {
+		return disk.Status.Serial
 	}
-	return slices.DeleteFunc(slices.Clone(volumes), func(volume providers.DiskRef) bool { return wanted.Has(volume.Key) })
+	return disk.Status.Serial - 1
+}
+
+// Discarded returns the volumes that failed launches left for some Disks. A volume is discarded for good, so
+// the Disks may be stale.
+func Discarded(volumes []providers.DiskRef, all ...v1alpha1.Disk) []providers.DiskRef {
+	discarded, _ := classify(volumes, all)
+	return discarded
+}
+
+// Orphans returns the volumes that none of the Disks knows of, which may hold files. List the volumes first: a Disk
+// is saved before its volume is made, so it is on any later list. Accounts are not compared, since two may be one cluster.
+func Orphans(volumes []providers.DiskRef, all []v1alpha1.Disk) []providers.DiskRef {
+	_, orphans := classify(volumes, all)
+	return orphans
+}
+
+func classify(volumes []providers.DiskRef, all []v1alpha1.Disk) (discarded, orphans []providers.DiskRef) {
+	current, past := sets.New[providers.DiskKey](), sets.New[providers.DiskKey]()
+	for i := range all {
+		current.Insert(Key(&all[i]))
+	}
+	volumes = slices.DeleteFunc(slices.Clone(volumes), func(volume providers.DiskRef) bool { return current.Has(volume.Key) })
+	if len(volumes) == 0 {
+		return nil, nil
+	}
+	for i := range all {
+		last := Discards(&all[i])
+		for back := range min(last, maxDiscarded) {
+			past.Insert(providers.NewDiskKey(all[i].UID, last-back))
+		}
+	}
+	for _, volume := range volumes {
+		if past.Has(volume.Key) {
+			discarded = append(discarded, volume)
+		} else {
+			orphans = append(orphans, volume)
+		}
+	}
+	return discarded, orphans
 }

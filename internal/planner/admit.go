@@ -90,10 +90,7 @@ type Verdict struct {
 // Tickets take turns by their queue's priority, then its share of what is held, then their own priority,
 // then age. The first that does not fit has capacity kept for it, and later ones fill only the gaps.
 func Admit(state State, tickets []*Ticket) []Verdict {
-	p := &pass{
-		State: state, rooms: newRooms(state.Holdings), emptied: newRooms(state.Holdings).without(everyHolding),
-		pools: map[string]*book{}, queues: map[string]*book{}, outlook: map[string]Decision{}, denied: map[[2]string]Wait{},
-	}
+	p := newPass(state)
 	verdicts := make([]Verdict, len(tickets))
 	for i := range p.turns(tickets) {
 		verdicts[i] = p.consider(tickets[i])
@@ -149,10 +146,7 @@ func (p *pass) consider(t *Ticket) Verdict {
 
 // judge also reports whether only later work keeps the ticket out of its pool or cluster.
 func (p *pass) judge(t *Ticket, pool, queue *book, standing *Standing) (verdict Verdict, overtaken bool) {
-	in := Input{
-		Request: t.Request, Pool: p.Pools[t.Pool].Spec, Market: p.Market, Blocks: p.Blocks, Now: p.Now, rooms: p.rooms,
-		Placed: pool.Placed, Left: &pool.left, Budgeted: pool.budget != nil || queue.budget != nil, Exhausted: pool.exhausted() || queue.exhausted(),
-	}
+	in := p.input(t, pool, queue)
 	if d, over := t.Demand.Exceeds(queue.limit); over {
 		return waiting(v1alpha1.ReasonQueued, "%s requests more than the whole %s of %s; ask for less, or have it raised", t.subject(), queue.limit.describe(d), queue.title), false
 	}

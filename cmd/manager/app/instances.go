@@ -18,6 +18,6 @@ func (l *leader) addInstances() error {
 			Client: l.cached, Live: l.live, Pods: l.pods, Registry: l.registry, Ledger: l.books, Resolver: l.resolver, Policy: l.Policy,
 			Recorder: l.recorder, Clock: l.clock, InstallID: l.installID, LostReplyDelay: l.LostReplyDelay, SweepInterval: l.SweepInterval,
 		}).SetupWithManager(l.mgr),
-		(&disk.Reconciler{Client: l.cached, Live: l.live, Registry: l.registry, SweepInterval: l.SweepInterval}).SetupWithManager(l.mgr),
+		(&disk.Reconciler{Client: l.cached, Live: l.live, Registry: l.registry, Clock: l.clock, SweepInterval: l.SweepInterval}).SetupWithManager(l.mgr),
 	)
 }
