@@ -29,9 +29,9 @@ func main() {
 		return
 	}
 
-	run, args := app.Run, os.Args[1:]
+	run, stopped, args := app.Run, "the manager stopped", os.Args[1:]
 	if len(args) > 0 && args[0] == "gateway" {
-		run, args = app.RunGateway, args[1:]
+		run, stopped, args = app.RunGateway, "the gateway stopped", args[1:]
 	}
 	options := app.DefaultOptions()
 	options.BindFlags(flag.CommandLine)
@@ -58,7 +58,7 @@ func main() {
 		err = run(ctrl.SetupSignalHandler(), config, options)
 	}
 	if err != nil {
-		log.Error(err, "Nebula stopped")
+		log.Error(err, stopped)
 		os.Exit(1)
 	}
 }

@@ -50,7 +50,7 @@ func TestValuesBecomeFlags(t *testing.T) {
 	m := render(t, set("kubelet.auth=false,forwardServiceAccountTokens=true,logLevel=debug",
 		"timeouts.bind=90s,timeouts.start=1h30m,sweepInterval=500ms", "extraArgs[0]=--odd=a: #b"))
 	m.Expect(m.container().Args).To(Equal([]string{
-		"--release-name=nebula", "--leader-elect", "--bind-timeout=90s", "--forward-service-account-tokens=true",
+		"--release-name=nebula", "--leader-elect", "--bind-timeout=90s", "--cluster-domain=cluster.local", "--forward-service-account-tokens=true",
 		"--kubelet-auth=false", "--start-timeout=1h30m", "--sweep-interval=500ms", "--zap-log-level=debug",
 		"--metrics-secure-bind-address=:8443", "--odd=a: #b",
 	}))

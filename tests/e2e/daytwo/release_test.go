@@ -31,6 +31,8 @@ func TestReleaseIsBuiltPublishedAndInstalled(t *testing.T) {
 	m := newMaintainer(t)
 	m.mustSh("make dist BUILDER=buildah PLATFORMS=linux/" + runtime.GOARCH + " REGISTRY=$TEAM")
 	m.mustSh("cd dist && sha256sum --check SHA256SUMS")
+	m.Expect(m.mustSh(`tar -xzf dist/kubectl-nebula-*.tar.gz -C "$1"; "$1"/kubectl-nebula --version
+		grep "$(cat dist/kubectl-nebula-*.tar.gz | sha256sum | cut -d' ' -f1)" dist/nebula.yaml`, t.TempDir())).To(ContainSubstring(releasedVersion))
 	m.Expect(m.mustSh("helm show chart dist/*.tgz")).To(And(
 		ContainSubstring("\nversion: "+releasedVersion+"\n"), ContainSubstring("\nappVersion: "+releasedVersion+"\n"),
 	))
@@ -99,7 +101,7 @@ func TestReleaseIsBuiltPublishedAndInstalled(t *testing.T) {
 
 // checkCrossBuild empties the programs first, since the real manager takes minutes to compile for another architecture.
 func (m *maintainer) checkCrossBuild() {
-	m.mustSh(`for program in cmd/manager cmd/agent cmd/sshd; do rm $program/*.go; echo 'package main; func main() {}' >$program/main.go; done`)
+	m.mustSh(`for program in cmd/manager cmd/agent cmd/sshd cmd/kubectl-nebula; do rm $program/*.go; echo 'package main; func main() {}' >$program/main.go; done`)
 	m.mustSh("make dist BUILDER=buildah VERSION=$RELEASED")
 	m.refuses("make publish REGISTRY=$TEAM", "team/nebula:"+releasedVersion+" is already published")
 	m.mustSh("make publish REGISTRY=$HOST/cross")
