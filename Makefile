@@ -43,7 +43,7 @@ soak: ## Run the end-to-end stories that make test has no time for, on a new clu
 bench: ## Measure Nebula on a new cluster [TEST_ARGS=...]
 	@scripts/test bench $(TEST_ARGS)
 
-dist: ## Build the chart, the image and checksums into dist/ [VERSION=...] [REGISTRY=...] [PLATFORMS=...]
+dist: ## Build the chart, the image, the kubectl plugin and checksums into dist/ [VERSION=...] [REGISTRY=...] [PLATFORMS=...]
 	@scripts/dist
 
 publish: ## Push the release in dist/ to an OCI registry: REGISTRY=...

@@ -12,6 +12,7 @@ concurrency: release-${{ github.ref }}
 env:
   VERSION: ${{ github.ref_name }}
   REGISTRY: ghcr.io/${{ github.repository }}
+  DOWNLOAD_URL: ${{ github.server_url }}/${{ github.repository }}/releases/download/${{ github.ref_name }}
 
 jobs:
   test:
@@ -20,7 +21,7 @@ jobs:
   # A job of its own, so that the build holds no right to write, and a failed publish is repeated with the same files.
   build:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
         with:

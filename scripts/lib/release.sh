@@ -3,6 +3,8 @@
 # What scripts/dist and scripts/publish share: the names of a release, and its files.
 
 DIST=$ROOT/dist
+# krew wants a manifest to have its plugin's name.
+KREW_FILE=nebula.yaml
 
 # set_version TEXT names the release and its files. A leading v, as in a Git tag, is dropped.
 set_version() {
@@ -58,7 +60,7 @@ stamp_chart() {
 if have sha256sum; then SHA256=(sha256sum); else SHA256=(shasum -a 256); fi
 
 # checksums FOLDER prints what its SHA256SUMS should hold.
-checksums() { (cd "$1" && "${SHA256[@]}" "$CHART_FILE" "$IMAGE_FILE" release.txt); }
+checksums() { (LC_ALL=C && cd "$1" && "${SHA256[@]}" "$CHART_FILE" "$IMAGE_FILE" kubectl-nebula-*.tar.gz "$KREW_FILE" release.txt); }
 
 # Prints one hash of the chart and of all that .dockerignore lets into the image.
 hash_sources() (
