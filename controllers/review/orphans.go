@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -58,7 +59,6 @@ func (r *Reconciler) checkOrphans(ctx context.Context, v *view, held []v1alpha1.
 	for _, claim := range slices.Concat(held, later.Items) {
 		claimed[claims.Instance(r.InstallID, &claim).Key] = true
 	}
-	const sweep = "the sweep removes it within a few minutes; if it stays, read the leader's log, and remove it in the provider's console"
 	for _, l := range listings {
 		if l.err != nil {
 			check.Fail("restore the route to the provider, or its permissions", "account %s could not be searched for instances: %v", l.account, l.err)
@@ -67,11 +67,13 @@ func (r *Reconciler) checkOrphans(ctx context.Context, v *view, held []v1alpha1.
 		}
 		for _, instance := range l.instances {
 			if instance.Key.Install == r.InstallID && !claimed[instance.Key] {
-				check.Fail(sweep, "instance %s in %s of account %s belongs to no NodeClaim", instance.ID, instance.Region, l.account)
+				check.Fail("the sweep ends it within a few minutes; if it stays, read the leader's log, and end it in the provider's console",
+					"instance %s in %s of account %s belongs to no NodeClaim", instance.ID, instance.Region, l.account)
 			}
 		}
 		for _, volume := range disks.Orphans(l.volumes, stored.Items) {
-			check.Fail(sweep, "the volume with key %s in account %s belongs to no Disk", volume.Key, l.account)
+			check.Fail("it bills, and may hold files: recover them as docs/disks.md says, or delete it at the provider, where its tag, label or name ends in the key",
+				"the volume with key %s in %s of account %s belongs to no Disk", volume.Key, cmp.Or(volume.Region, "any region"), l.account)
 		}
 	}
 	return check.Or("every instance belongs to a Pod, and every volume to a Disk")

@@ -90,6 +90,8 @@ func TestABundleSendsNoSecretAndEachWorkloadOnce(t *testing.T) {
 
 	g.Expect(sorted(podA+"  namespace: other\n", true)).Error().To(MatchError(ContainSubstring("is for namespace other, not team")))
 	g.Expect(sorted(podA+"spec: {containers: 3}", false)).Error().To(MatchError(ContainSubstring("Pod a: ")))
+	g.Expect(sorted(podA+"spec: {overhead: {cpu: '1e-999999999'}}", false)).Error().To(MatchError(ContainSubstring("is out of range")))
+	g.Expect(sorted(podA+"  annotations: {commit: '123e4567'}", false)).Error().NotTo(HaveOccurred())
 	bundle, err = sorted(podA+"  annotations: {long: "+strings.Repeat("x", 512<<10)+"}", false)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(bundle.Objects("team", nil)).Error().To(MatchError(ContainSubstring("plan fewer at a time")))

@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 
@@ -50,9 +51,10 @@ func Surrounds(object *unstructured.Unstructured) bool {
 		kind == schema.GroupKind{Group: "scheduling.volcano.sh", Kind: "PodGroup"}
 }
 
-// WorkloadOf returns nil for an object of any other kind.
+// WorkloadOf returns nil for an object of any other kind. It leaves a workload, or what Surrounds one, safe to decode.
 func WorkloadOf(object *unstructured.Unstructured) (w *Workload, err error) {
 	w = &Workload{Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: cmp.Or(object.GetName(), object.GetGenerateName()), Pods: 1}
+	trim(object)
 	switch object.GroupVersionKind().GroupKind() {
 	case schema.GroupKind{Kind: "Pod"}:
 		err = decode(w, object, func(o *corev1.Pod) { w.Template = corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec} })
@@ -71,7 +73,10 @@ func WorkloadOf(object *unstructured.Unstructured) (w *Workload, err error) {
 	case nebula("SandboxSet"):
 		err = decode(w, object, w.ofSandboxSet)
 	default:
-		return nil, nil
+		if Surrounds(object) {
+			err = checkQuantities(object.Object, false)
+		}
+		return nil, err
 	}
 	switch {
 	case err != nil:
@@ -87,7 +92,7 @@ func WorkloadOf(object *unstructured.Unstructured) (w *Workload, err error) {
 // decode reads an object as the API server does, which minds the letter case of fields.
 func decode[T any](w *Workload, object *unstructured.Unstructured, read func(*T)) error {
 	data, err := json.Marshal(object.Object)
-	if err != nil {
+	if err = errors.Join(err, checkQuantities(object.Object, false)); err != nil {
 		return err
 	}
 	typed := new(T)

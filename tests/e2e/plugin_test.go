@@ -52,8 +52,10 @@ func TestATenantWithTheRoleEditUsesThePlugin(t *testing.T) {
 		return kubectl(append([]string{"nebula", "--as=dev", "--namespace", u.namespace}, args...)...)
 	}
 	u.Eventually(func() (string, error) { return output(nebula("offers")) }).Should(And(
-		MatchRegexp(`H100:1 +aws |H100:1 +fake `), MatchRegexp(`B300:1 +modal +any `), MatchRegexp(`CPU +kubernetes `)))
+		MatchRegexp(`H100:1 +fake `), MatchRegexp(`B300:1 +modal +any `), MatchRegexp(`CPU +kubernetes `)))
 	u.Expect(output(nebula("cost", "-A"))).Error().To(MatchError(ContainSubstring("forbidden")))
+	u.Expect(u.must("auth", "can-i", "--as=dev", "patch", "sandboxsets", "--subresource=scale")).To(Equal("yes\n"))
+	u.Expect(u.try("auth", "can-i", "--as=dev", "patch", "disks", "--subresource=status")).Error().To(HaveOccurred())
 	u.Expect(output(kubectl("__complete", "nebula", "do"))).To(HavePrefix("doctor"))
 
 	plan := nebula("plan", "-f", "-")

@@ -4,13 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/doctor"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/tests/clouds/memory"
 )
@@ -66,6 +69,24 @@ func TestDoctorFindsWhatIsWrongAndSaysHowToMendIt(t *testing.T) {
 		found("pods", v1alpha1.VerdictFailed, `"hf-tokn" does not exist`, "did you mean Secret hf-token?"),
 	), Not(ContainElement(HaveField("Message", ContainSubstring(orphan.ID))))))
 	w.Expect(tenant.nebula("doctor")).To(And(HaveField("Status", 1), HaveField("Out", ContainSubstring("Fix: did you mean"))))
+}
+
+func TestDoctorNeedsNoManagerToFindADeadInstall(t *testing.T) {
+	w := alone(t)
+	for name, ready := range map[string]int32{"nebula-controller-manager": 0, "nebula-gateway": 1} {
+		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name}}
+		w.editStatus(deployment, func() {
+			deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: 2, ReadyReplicas: ready}
+		})
+		defer w.editStatus(deployment, func() { deployment.Status = appsv1.DeploymentStatus{} })
+	}
+	// With nothing to Ask, it would panic if it tried.
+	w.Expect((&doctor.Doctor{Client: admin, Namespace: w.name, Now: time.Now().AddDate(2, 0, 0)}).Examine(t.Context())).To(ContainElements(
+		found("manager", v1alpha1.VerdictFailed, "no replica of nebula-controller-manager is Ready", "--namespace nebula-system describe pods"),
+		found("gateway", v1alpha1.VerdictWarning, "only 1 of the 2 replicas", "control-plane=gateway"),
+		found("certificate", v1alpha1.VerdictFailed, "has expired", "delete Secret"),
+		found("orphans", v1alpha1.VerdictSkipped, "only the manager", ""),
+	))
 }
 
 func TestWhySaysWhatAPodWaitsFor(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
@@ -11,8 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clocktesting "k8s.io/utils/clock/testing"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/controllers/review"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/tests/clouds/memory"
 )
@@ -143,18 +148,20 @@ func TestOnlyAnAdministratorPlansWithThePoolsAndNamespacesInTheFile(t *testing.T
 	w.Expect(tenant.plan(deploymentYAML("server", 1, podYAML(other.name, "", "", "")))).To(ConsistOf(And(
 		holding(1, v1alpha1.ReasonPodRefused, "does not match the namespaceSelector"), HaveField("Losers", BeEmpty()))))
 
-	// The manager holds to this whatever the client does.
+	// The manager holds to this whatever the client does, and deletes what a client leaves.
+	later := &review.Reconciler{Live: admin, Clock: clocktesting.NewFakePassiveClock(time.Now().Add(time.Hour))}
 	for _, object := range []string{
 		`{"apiVersion": "nebula.inftyai.com/v1alpha1", "kind": "NodePool", "metadata": {"name": "mine", "namespace": "` + w.name + `"}}`,
 		`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "theirs", "namespace": "` + other.name + `"}}`,
 	} {
-		review := &v1alpha1.Review{
+		asked := &v1alpha1.Review{
 			ObjectMeta: metav1.ObjectMeta{Namespace: w.name, GenerateName: "by-hand-"},
 			Spec:       v1alpha1.ReviewSpec{Topic: v1alpha1.TopicPlan, Objects: []runtime.RawExtension{{Raw: []byte(object)}}},
 		}
-		w.create(review)
-		w.await(review, HaveField("Status.Error", ContainSubstring("only a ClusterReview")))
-		w.delete(review)
+		w.create(asked)
+		w.await(asked, HaveField("Status.Error", ContainSubstring("only a ClusterReview")))
+		w.Expect(later.Reconcile(t.Context(), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(asked)})).To(BeZero())
+		w.awaitGone(asked)
 	}
 }
 
