@@ -94,7 +94,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if !status.Answered {
 		*status = r.answer(ctx, req.Namespace, spec)
 		if ctx.Err() != nil {
-			return ctrl.Result{}, nil // the next leader answers
+			return ctrl.Result{}, nil //nolint:nilerr // The next leader answers.
 		}
 		err := r.Live.Status().Update(ctx, review)
 		if _, refused := errors.AsType[*apierrors.StatusError](err); refused && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {

@@ -52,7 +52,7 @@ func (r *Reconciler) checkProviders(ctx context.Context, v *view) []v1alpha1.Fin
 		_, known := r.Registry.Driver(name)
 		fix := "correct its credentials or settings with helm upgrade; no restart is needed"
 		switch unused := len(listedBy[name]) == 0; {
-		case len(accounts) > 0 && health.Problem != "":
+		case len(accounts) > 0 && health.Problem != "" && v.whole():
 			check.Fail(fix, "provider %s is registered, but: %s", name, health.Problem)
 		case len(accounts) > 0:
 			registered = append(registered, name)
@@ -67,7 +67,7 @@ func (r *Reconciler) checkProviders(ctx context.Context, v *view) []v1alpha1.Fin
 			check.Fail(fix+", or take it out of the pool", "provider %s, of NodePool %s, is not registered: %s", name, finding.Some(listedBy[name]), health.Problem)
 		}
 		for _, account := range accounts {
-			r.checkAccount(&check, account)
+			checkAccount(&check, v, account)
 		}
 	}
 	if len(registered) == 0 && len(check.Findings) == 0 && v.whole() {
@@ -76,12 +76,12 @@ func (r *Reconciler) checkProviders(ctx context.Context, v *view) []v1alpha1.Fin
 	return check.Or("registered: %s", cmp.Or(strings.Join(registered, ", "), "none that this namespace's pools list"))
 }
 
-func (r *Reconciler) checkAccount(check *finding.Check, account providers.Account) {
+func checkAccount(check *finding.Check, v *view, account providers.Account) {
 	if reporter, ok := account.Provider.(providers.BillingReporter); ok && reporter.BillingLimit() != "" {
 		check.Fail("raise the limit at the provider", "a spending limit at %s stops launches: %s", account.Ref.Provider, reporter.BillingLimit())
 	}
 	for _, offer := range account.Offers(providers.Needs{}) {
-		if offer.Unavailable != "" {
+		if offer.Unavailable != "" && v.reaches(account.Ref.Provider, offer.Region) {
 			check.Fail("restore the route to it, or give it new credentials", "%s %s: %s", account.Ref.Provider, offer.Region, offer.Unavailable)
 			return
 		}

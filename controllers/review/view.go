@@ -25,6 +25,15 @@ func (v *view) whole() bool { return v.namespace == "" }
 
 func (v *view) covers(namespace string) bool { return v.whole() || namespace == v.namespace }
 
+// reaches reports whether some pool may use a region. Another tenant's member cluster is none of this one's business.
+func (v *view) reaches(provider, region string) bool {
+	return v.whole() || slices.ContainsFunc(v.pools, func(pool v1alpha1.NodePool) bool {
+		return slices.ContainsFunc(pool.Spec.Providers, func(entry v1alpha1.PoolProvider) bool {
+			return entry.Name == provider && (len(entry.Regions) == 0 || slices.Contains(entry.Regions, region))
+		})
+	})
+}
+
 func (v *view) poolNames() (names []string) {
 	for _, pool := range v.pools {
 		names = append(names, pool.Name)

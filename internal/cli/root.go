@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/util/exec"
@@ -55,8 +56,7 @@ func newRoot(s *session) *cobra.Command {
 	root.SetOut(s.Out)
 	root.SetErr(s.ErrOut)
 	s.flags.AddFlags(root.PersistentFlags())
-	root.AddCommand(
-		newPlan(s), newOffers(s), newCost(s), newRun(s), newSSH(s), newWhy(s), newDoctor(s),
-	)
+	complete(root, "namespace", s.names(corev1.SchemeGroupVersion.WithKind("Namespace")))
+	root.AddCommand(newPlan(s), newOffers(s), newCost(s), newRun(s), newSSH(s), newWhy(s), newDoctor(s))
 	return root
 }

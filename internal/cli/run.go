@@ -62,7 +62,7 @@ func newRun(s *session) *cobra.Command {
 			return r.run(cmd.Context(), strings.Join(args, ""), command)
 		},
 	}
-	r.wish.bind(s, cmd)
+	r.bind(s, cmd)
 	r.output.bind(cmd)
 	cmd.Flags().StringVar(&r.from, "from", "", "Take a Ready member of this SandboxSet.")
 	cmd.Flags().BoolVar(&r.remove, "rm", false, "Delete the Sandbox when the shell or the command ends.")

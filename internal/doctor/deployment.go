@@ -21,7 +21,7 @@ func (d *Doctor) checkGateway(ctx context.Context) []v1alpha1.Finding {
 	check := finding.Check{Name: "gateway"}
 	if d.release == "" {
 		check.Skip(askAdministrator, "Nebula's namespace is not known")
-	} else if _, missing := d.read(ctx, &check, "Deployment "+gatewayName, client.ObjectKey{Namespace: d.release, Name: gatewayName}, &appsv1.Deployment{}); missing {
+	} else if d.read(ctx, &check, "Deployment "+gatewayName, client.ObjectKey{Namespace: d.release, Name: gatewayName}, &appsv1.Deployment{}) {
 		return check.Or("it is not installed, so Services do not reach Pods on providers")
 	} else if len(check.Findings) == 0 {
 		d.checkDeployment(ctx, &check, gatewayName, "Services do not reach Pods on providers")

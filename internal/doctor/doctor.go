@@ -86,13 +86,13 @@ func (d *Doctor) checkManager(ctx context.Context) (own, answers []v1alpha1.Find
 	return check.Or(""), answers
 }
 
-// read gets an object, and reports whether it did. It notes any failure but NotFound, which it returns.
-func (d *Doctor) read(ctx context.Context, check *finding.Check, what string, key client.ObjectKey, object client.Object) (found, missing bool) {
+// read gets an object, and reports whether there is none. It notes any other failure.
+func (d *Doctor) read(ctx context.Context, check *finding.Check, what string, key client.ObjectKey, object client.Object) (missing bool) {
 	err := d.Client.Get(ctx, key, object)
 	if err != nil && !apierrors.IsNotFound(err) {
 		unread(check, what, err)
 	}
-	return err == nil, apierrors.IsNotFound(err)
+	return apierrors.IsNotFound(err)
 }
 
 func unread(check *finding.Check, what string, err error) {

@@ -36,7 +36,7 @@ func (d *Doctor) checkWebhook(ctx context.Context) []v1alpha1.Finding {
 	)
 	for name, configuration := range map[string]client.Object{mutatingName: &mutating, validatingName: &validating} {
 		// A tenant learns as much from the probe.
-		if _, missing := d.read(ctx, &finding.Check{}, name, client.ObjectKey{Name: name}, configuration); missing {
+		if d.read(ctx, &finding.Check{}, name, client.ObjectKey{Name: name}, configuration) {
 			check.Fail(reinstall, "%s does not exist", name)
 		}
 	}
@@ -109,7 +109,7 @@ func (d *Doctor) checkCertificate(ctx context.Context) []v1alpha1.Finding {
 	check, secret := finding.Check{Name: "certificate"}, &corev1.Secret{}
 	if d.release == "" || len(d.hooks) == 0 {
 		check.Skip(askAdministrator, "the webhook configurations could not be read")
-	} else if _, missing := d.read(ctx, &check, "Secret "+certificateName, client.ObjectKey{Namespace: d.release, Name: certificateName}, secret); missing {
+	} else if d.read(ctx, &check, "Secret "+certificateName, client.ObjectKey{Namespace: d.release, Name: certificateName}, secret) {
 		check.Fail("start the manager, which makes it; with certManager.enabled, check the Certificate nebula-webhook", "Secret %s does not exist", certificateName)
 	}
 	if len(check.Findings) > 0 {

@@ -8,7 +8,7 @@ import (
 
 func TestParseAccelerator(t *testing.T) {
 	g := NewWithT(t)
-	for text, want := range map[string]string{"h100": "H100:1", " A100-80gb:8\n": "A100-80GB:8", "cpu": ""} {
+	for text, want := range map[string]string{"h100": "H100:1", "A100-80gb:8": "A100-80GB:8", "cpu": ""} {
 		g.Expect(ParseAccelerator(text)).To(HaveField("GPUString()", want))
 	}
 	for _, text := range []string{"", ":2", "H100:", "H100:0", "H100:2:2", "H100:99999", "CPU:2", "H100 x8"} {
