@@ -55,7 +55,8 @@ func TestATenantWithTheRoleEditUsesThePlugin(t *testing.T) {
 		MatchRegexp(`H100:1 +fake `), MatchRegexp(`B300:1 +modal +any `), MatchRegexp(`CPU +kubernetes `)))
 	u.Expect(output(nebula("cost", "-A"))).Error().To(MatchError(ContainSubstring("forbidden")))
 	u.Expect(u.must("auth", "can-i", "--as=dev", "patch", "sandboxsets", "--subresource=scale")).To(Equal("yes\n"))
-	u.Expect(u.try("auth", "can-i", "--as=dev", "patch", "disks", "--subresource=status")).Error().To(HaveOccurred())
+	mayForge, _ := u.try("auth", "can-i", "--as=dev", "patch", "disks", "--subresource=status")
+	u.Expect(mayForge).To(Equal("no\n"))
 	u.Expect(output(kubectl("__complete", "nebula", "do"))).To(HavePrefix("doctor"))
 
 	plan := nebula("plan", "-f", "-")
