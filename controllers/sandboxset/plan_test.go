@@ -71,7 +71,8 @@ func TestAScaleDownTakesTheDeadThenTheStartingThenTheIdle(t *testing.T) {
 	slices.Reverse(p.members)
 	for i, next := range order {
 		*p.set.Spec.Replicas = int32(7 - i)
-		p.Expect(p.look()).To(Satisfy(func(plan *plan) bool { return plan.create == 0 && len(plan.remove) == 1 && plan.remove[0].Name == next.Name }), "step %d", i)
+		p.Expect(p.look().remove).To(ConsistOf(HaveField("Name", next.Name)), "step %d", i)
+		p.Expect(p.members).To(HaveLen(7 - i))
 	}
 }
 
@@ -91,10 +92,11 @@ func TestMembersThatKeepFailingAreTriedOneAtATimeAndEverMoreRarely(t *testing.T)
 	p.Expect(p.set.Status.BackOff.Failures).To(BeEquivalentTo(1), "members that fail together, and are seen twice, count once")
 	p.Expect(p.members).To(HaveLen(5))
 
-	for _, seconds := range []time.Duration{10, 30, 90, 270, 810, 2430, 3600, 3600} {
+	for _, seconds := range []int{10, 30, 90, 270, 810, 2430, 3600, 3600} {
+		wait := time.Duration(seconds) * time.Second
 		p.enterAll(v1alpha1.SandboxFailed)
-		p.Expect(p.look().wait).To(Equal(seconds * time.Second))
-		p.now = p.now.Add((seconds - 1) * time.Second)
+		p.Expect(p.look().wait).To(Equal(wait))
+		p.now = p.now.Add(wait - time.Second)
 		p.look()
 		p.Expect(p.members).To(BeEmpty())
 		for range 2 {
