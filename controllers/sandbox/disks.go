@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -49,6 +50,16 @@ func (r *Reconciler) takeDisks(ctx context.Context, sandbox *v1alpha1.Sandbox) (
 			return nil, fmt.Errorf("reading Disk %s: %w", wanted.Name, err)
 		case sandbox.Status.ReadyTime != nil:
 			return waitForDisk(v1alpha1.ReasonDiskUnavailable, wanted, "was deleted, and is not replaced by an empty one; create the Disk or a new Sandbox"), nil
+		}
+	}
+	if slices.ContainsFunc(disks, func(disk *v1alpha1.Disk) bool { return disk.UID != "" }) {
+		// A Sandbox that was deleted before its Disk came free must not become that Disk's owner.
+		current := &v1alpha1.Sandbox{}
+		if err := r.Live.Get(ctx, client.ObjectKeyFromObject(sandbox), current); client.IgnoreNotFound(err) != nil {
+			return nil, fmt.Errorf("reading the Sandbox: %w", err)
+		}
+		if current.UID != sandbox.UID || current.DeletionTimestamp != nil {
+			return nil, apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("sandboxes").GroupResource(), sandbox.Name, errors.New("it was deleted"))
 		}
 	}
 	for i, wanted := range sandbox.Spec.Disks {

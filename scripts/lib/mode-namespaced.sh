@@ -20,7 +20,7 @@ cluster_up() {
 
 need_node_software() {
   need_packages containerd:containerd ctr:containerd runc:runc buildah:buildah ip:iproute2 iptables:iptables \
-    conntrack:conntrack openssl:openssl ps:procps curl:curl /usr/bin/python3:python3
+    conntrack:conntrack openssl:openssl ps:procps curl:curl /usr/bin/python3:python3 /usr/sbin/mkfs.ext4:e2fsprogs
   cni_plugins >/dev/null || apt_install containernetworking-plugins
   need_busybox
   [[ -d /proc/sys/net/bridge ]] || modprobe br_netfilter || die "Services need the br_netfilter kernel module"

@@ -237,17 +237,17 @@ func TestCredentialsAreKeptUntilTheAccountsLastDiskIsGone(t *testing.T) {
 	w := storing(onSpare(t))
 	w.create(credentials(spare, "old"))
 	disk := w.usedDisk("data")
-	w.setAccount("bystander")
-	w.awaitAccounts("old", "bystander")
 	w.setAccount("new")
-	// The account that was retired later has been closed, so the first has had its chance to be.
 	w.awaitAccounts("old", "new")
 	w.await(w.pod(mounting("data")), beWaiting(v1alpha1.ReasonNoOffer, "(account old)"))
+	// The account that is retired later is closed, so the first has had its chance to be.
+	w.delete(credentials(spare, ""))
+	w.awaitAccounts("old")
 
 	w.delete(disk)
 	w.awaitGone(disk)
 	w.Expect(w.volumes()).To(BeEmpty())
-	w.awaitAccounts("new")
+	w.awaitAccounts()
 }
 
 func (w *world) awaitAccounts(want ...string) {
