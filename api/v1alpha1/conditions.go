@@ -27,6 +27,12 @@ const BudgetExhausted = "BudgetExhausted"
 // PodRenewing is the Pod condition that is True while a Pod that has outlived its instance waits to restart in another.
 const PodRenewing corev1.PodConditionType = Group + "/Renewing"
 
+// PodStopping is the Pod condition that is True while Nebula stops a Pod that nobody has deleted. Services then drain it.
+const PodStopping corev1.PodConditionType = Group + "/Stopping"
+
+// ReasonStatusUnknown is the reason of a Pod's Ready condition that is False because the provider gives no status.
+const ReasonStatusUnknown = "StatusUnknown"
+
 // PodPlaced is the Pod condition that says why a Pod waits, and then where it runs.
 const PodPlaced corev1.PodConditionType = Group + "/Placed"
 

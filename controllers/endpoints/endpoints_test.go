@@ -4,12 +4,16 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/tools/events"
+	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -37,6 +41,17 @@ func TestOnlyTheLostReplicasPodsMove(t *testing.T) {
 		g.Expect(choose([]corev1.Pod{{ObjectMeta: named("unready")}}, pod)).To(BeNil())
 	}
 	g.Expect(shares).To(And(HaveLen(3), HaveEach(BeNumerically("~", 100, 30))))
+}
+
+func TestAWarningIsRepeatedOnlyOnceItsEventHasGone(t *testing.T) {
+	g := NewWithT(t)
+	clock, recorder := clocktesting.NewFakeClock(time.Now()), events.NewFakeRecorder(10)
+	r := &Reconciler{Recorder: recorder, warned: utilcache.NewLRUExpireCacheWithClock(1, clock)}
+	for _, want := range []int{1, 1, 2} {
+		r.warn(&corev1.Service{ObjectMeta: named("headless")}, reasonHeadless, "it is headless")
+		g.Expect(recorder.Events).To(HaveLen(want))
+		clock.Step(40 * time.Minute)
+	}
 }
 
 func TestAPortIsReusedLastAndNeverShared(t *testing.T) {

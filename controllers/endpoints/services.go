@@ -46,11 +46,11 @@ func hasSelector(service *corev1.Service) bool {
 	return len(service.Spec.Selector) > 0 && service.Spec.Type != corev1.ServiceTypeExternalName
 }
 
-// warn says each thing once for each version of a Service, however many Pods it selects.
+// warn keeps one event of each kind on a version of a Service, however many Pods it selects.
 func (r *Reconciler) warn(service *corev1.Service, reason, format string, args ...any) {
 	key := [...]string{string(service.UID), service.ResourceVersion, reason}
 	if _, said := r.warned.Get(key); !said {
-		r.warned.Add(key, true)
+		r.warned.Add(key, true, eventLife)
 		r.Recorder.Eventf(service, nil, corev1.EventTypeWarning, reason, "Publish", format, args...)
 	}
 }

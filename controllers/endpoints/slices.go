@@ -39,8 +39,12 @@ func holds(pod *corev1.Pod, conditionType corev1.PodConditionType) bool {
 	return condition != nil && condition.Status == corev1.ConditionTrue
 }
 
-// serving goes by the parts of the Ready condition. Kubernetes clears the whole while the manager is down, which says nothing of the Pod.
+// serving goes by the parts of the Ready condition. Kubernetes clears the whole while the manager is down, which says
+// nothing of the Pod. When the manager clears it, the parts are stale.
 func serving(pod *corev1.Pod) bool {
+	if ready := podstatus.Condition(&pod.Status, corev1.PodReady); ready != nil && ready.Reason == v1alpha1.ReasonStatusUnknown {
+		return false
+	}
 	return holds(pod, corev1.ContainersReady) &&
 		!slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !holds(pod, gate.ConditionType) })
 }
@@ -57,7 +61,7 @@ func newSlices(service *corev1.Service, pod *corev1.Pod, routes []v1alpha1.Route
 	labels := map[string]string{}
 	maps.Copy(labels, service.Labels)
 	labels[discoveryv1.LabelServiceName], labels[discoveryv1.LabelManagedBy] = service.Name, v1alpha1.Group
-	terminating := pod.DeletionTimestamp != nil
+	terminating := pod.DeletionTimestamp != nil || holds(pod, v1alpha1.PodStopping)
 
 	for _, ip := range gateway.Status.PodIPs {
 		family := corev1.IPv4Protocol

@@ -2,11 +2,12 @@ package endpoints
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/lru"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,11 +26,13 @@ const (
 	indexPod = "pod"
 	// rememberedWarnings only bounds memory. One that is forgotten is said again.
 	rememberedWarnings = 1024
+	// eventLife is how long an API server keeps an event by default.
+	eventLife = time.Hour
 )
 
 // SetupWithManager registers the controller. The manager's cache must hold only Nebula's own EndpointSlices.
 func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) error {
-	r.ports, r.warned = &allocator{PortRange: r.Ports, cache: r.Client, live: r.Live}, lru.New(rememberedWarnings)
+	r.ports, r.warned = &allocator{PortRange: r.Ports, cache: r.Client, live: r.Live}, utilcache.NewLRUExpireCache(rememberedWarnings)
 	err := mgr.GetFieldIndexer().IndexField(ctx, &discoveryv1.EndpointSlice{}, indexPod, func(slice client.Object) []string {
 		return []string{podOf(slice).Name}
 	})

@@ -38,6 +38,7 @@ type ending struct {
 // fail gives the Pod its final status, in memory, unless it can restart in a new instance.
 func (w *work) fail(end ending) {
 	now := w.Clock.Now()
+	w.clearStopping()
 	if w.renewable(end) {
 		podstatus.BeginRenewal(w.pod, end.message, now)
 		return

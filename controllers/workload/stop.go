@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -146,7 +147,14 @@ func (w *work) stop(ctx context.Context, order stopOrder) (time.Duration, error)
 		w.fail(order.ending)
 		return 0, w.record(ctx)
 	}
+	if w.pod.DeletionTimestamp == nil {
+		podstatus.SetCondition(&w.pod.Status, v1alpha1.PodStopping, true, order.reason, order.message, w.Clock.Now())
+	}
 	return left, errors.Join(err, w.saveStatus(ctx))
+}
+
+func (w *work) clearStopping() {
+	w.pod.Status.Conditions = slices.DeleteFunc(w.pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == v1alpha1.PodStopping })
 }
 
 // finishAtOnce finishes a Pod that stopped the moment it was told to. If nobody waits for its
@@ -162,6 +170,7 @@ func (w *work) finishAtOnce(ctx context.Context, report providers.Status, order 
 
 // finish records the end that the provider reports, which has been mirrored.
 func (w *work) finish(ctx context.Context, report providers.Status, order *stopOrder) error {
+	w.clearStopping()
 	if report.Interrupted {
 		end := ending{
 			reason:     cmp.Or(report.Reason, v1alpha1.PodReasonTerminated),

@@ -18,13 +18,8 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
-const (
-	// ReasonStatusUnknown is the reason of a Ready condition that is False because the provider gives no status.
-	ReasonStatusUnknown = "StatusUnknown"
-
-	// startPatience is how long a provider has to reflect Start in its status before Start is repeated.
-	startPatience = 10 * time.Second
-)
+// startPatience is how long a provider has to reflect Start in its status before Start is repeated.
+const startPatience = 10 * time.Second
 
 // sync brings a Pod and its instance into agreement, in both directions.
 func (w *work) sync(ctx context.Context) (time.Duration, error) {
@@ -43,7 +38,9 @@ func (w *work) sync(ctx context.Context) (time.Duration, error) {
 		order = w.heed(*notice, cmp.Or(order, w.memo.order))
 	}
 	order = cmp.Or(order, w.memo.order)
-	w.memo.order = order
+	if w.memo.order = order; order == nil && err == nil {
+		w.clearStopping() // an earlier leader's order may have lost its cause
+	}
 	switch {
 	case report.Finished():
 		return 0, w.finish(ctx, report, order)
@@ -159,8 +156,8 @@ func (w *work) blind(ctx context.Context, cause error, nextOrder time.Duration) 
 		w.mirror(providers.Status{}) // the start timeout counts from here
 	}
 	// The first cause is kept: an error that varies must not cost a write per retry.
-	if ready := podstatus.Condition(&w.pod.Status, corev1.PodReady); left <= 0 && (ready == nil || ready.Reason != ReasonStatusUnknown) {
-		podstatus.SetCondition(&w.pod.Status, corev1.PodReady, false, ReasonStatusUnknown, cause.Error(), w.Clock.Now())
+	if ready := podstatus.Condition(&w.pod.Status, corev1.PodReady); left <= 0 && (ready == nil || ready.Reason != v1alpha1.ReasonStatusUnknown) {
+		podstatus.SetCondition(&w.pod.Status, corev1.PodReady, false, v1alpha1.ReasonStatusUnknown, cause.Error(), w.Clock.Now())
 	}
 	return lanes.Sooner(left, nextOrder), errors.Join(cause, w.saveStatus(ctx))
 }

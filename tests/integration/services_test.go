@@ -3,6 +3,7 @@ package integration
 import (
 	"syscall"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/podstatus"
+	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/tests/clouds/memory"
 )
 
@@ -91,6 +93,44 @@ func TestServiceFollowsItsPods(t *testing.T) {
 	w.exit(pod, 0)
 	w.Eventually(w.slicesOf).WithArguments(service).Should(BeEmpty())
 	w.Expect(open.line()).Error().To(MatchError(syscall.ECONNRESET))
+}
+
+func TestServiceLeavesOutAPodThatCannotBeSeen(t *testing.T) {
+	w := alone(t)
+	w.gatewayPod("192.0.2.1")
+	service := w.service("server")
+	pod, _ := w.running(servingOn(8000))
+	w.awaitSlice(service, pod, conditions(true, true, false))
+	cloud.Set(w.first, memory.Faults{Errors: map[string]error{"Status": errTimeout, "Find": errTimeout}})
+	w.awaitSlice(service, pod, conditions(false, false, false))
+	cloud.Set(w.first, memory.Faults{})
+	w.awaitSlice(service, pod, conditions(true, true, false))
+}
+
+func TestServiceDrainsAPodThatIsStoppedWithoutBeingDeleted(t *testing.T) {
+	w := alone(t)
+	w.gatewayPod("192.0.2.1")
+	cloud.Set(w.first, memory.Faults{Lifetime: time.Hour, IgnoreStop: true})
+	service := w.service("server")
+	patient := func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(600)) }
+
+	spot, id := w.running(servingOn(8000), patient)
+	w.awaitSlice(service, spot, conditions(true, true, false))
+	cloud.Change(id, func(i *memory.Instance) {
+		i.Status.Notice = &providers.Notice{Reason: "SpotInterruption", Deadline: time.Now().Add(time.Hour)}
+	})
+	w.awaitSlice(service, spot, conditions(false, true, true))
+	w.exit(spot, 0)
+	w.await(spot, haveFailed("SpotInterruption"))
+	w.Expect(podstatus.Condition(&spot.Status, v1alpha1.PodStopping)).To(BeNil())
+
+	renewed, id := w.running(servingOn(8000), patient, asServer)
+	w.awaitSlice(service, renewed, conditions(true, true, false))
+	claim := claimOf(renewed)
+	w.editStatus(claim, func() { claim.Status.ExpiryTime = new(metav1.NewTime(time.Now().Add(time.Minute))) })
+	w.awaitSlice(service, renewed, conditions(false, true, true))
+	cloud.Change(id, func(i *memory.Instance) { i.Exit(0) })
+	w.awaitSlice(service, renewed, conditions(true, true, false))
 }
 
 func TestConnectionsOutliveTheManagerAndAChangeOfCredentialsAndDrain(t *testing.T) {

@@ -130,7 +130,7 @@ func TestPodThatCannotBeSeenIsNotReadyAndNotDead(t *testing.T) {
 	w := parallel(t)
 	pod, _ := w.running()
 	cloud.Set(w.first, memory.Faults{Errors: map[string]error{"Status": errTimeout, "Find": errTimeout}})
-	w.await(pod, haveCondition(corev1.PodReady, corev1.ConditionFalse, workload.ReasonStatusUnknown, "i/o timeout"))
+	w.await(pod, haveCondition(corev1.PodReady, corev1.ConditionFalse, v1alpha1.ReasonStatusUnknown, "i/o timeout"))
 	w.Expect(pod.Status.Phase).To(Equal(corev1.PodRunning))
 	cloud.Set(w.first, memory.Faults{})
 	w.await(pod, beReady())
@@ -140,7 +140,7 @@ func TestPodThatHasRunIsNeverStartedAgain(t *testing.T) {
 	w := parallel(t)
 	pod, id := w.running()
 	cloud.Change(id, func(i *memory.Instance) { i.Status = providers.Status{} })
-	w.await(pod, haveCondition(corev1.PodReady, corev1.ConditionFalse, workload.ReasonStatusUnknown, "no trace"))
+	w.await(pod, haveCondition(corev1.PodReady, corev1.ConditionFalse, v1alpha1.ReasonStatusUnknown, "no trace"))
 	w.Expect(w.calls(w.first, "Start")).To(Equal(1))
 }
 
