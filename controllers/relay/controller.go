@@ -5,7 +5,6 @@ package relay
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/netip"
 	"sync"
@@ -15,10 +14,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nebula/nebula/api/v1alpha1"
-	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/gateway"
 	"github.com/nebula/nebula/internal/lanes"
@@ -36,20 +33,14 @@ type Reconciler struct {
 	Namespace string
 	InstallID string
 
-	accounts map[providers.AccountRef]account
+	accounts map[providers.AccountRef]*account
 	tried    sync.Map
 	ready    atomic.Bool
 }
 
-type account struct {
-	*gateway.Account
-	version string
-	close   context.CancelFunc
-}
-
 // SetupWithManager registers the controller.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	r.accounts = map[providers.AccountRef]account{}
+	r.accounts = map[providers.AccountRef]*account{}
 	return ctrl.NewControllerManagedBy(mgr).Named("relay").
 		For(&v1alpha1.NodeClaim{}).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, secret client.Object) []ctrl.Request {
@@ -113,9 +104,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	} else if err != nil || !r.relays(claim) {
 		r.Gateway.Remove(req.Name)
+		r.leaveAccounts(req.Name, providers.AccountRef{})
 		return ctrl.Result{}, nil
 	}
-	account, err := r.account(ctx, claims.Account(claim))
+	account, err := r.join(ctx, claim)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -125,32 +117,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return resolve(ctx, r.Cache, claim, called)
 		}
 	}
+	defer r.leaveAccounts(claim.Name, claims.Account(claim)) // a claim that is made again may have another
 	return ctrl.Result{}, r.Gateway.Set(claim.Name, target)
-}
-
-// account returns an account under its latest settings. Earlier ones stay in use for the connections that they carry.
-func (r *Reconciler) account(ctx context.Context, ref providers.AccountRef) (*gateway.Account, error) {
-	current, known := r.accounts[ref]
-	config, version, err := accountstore.Read(ctx, r.Cache, r.Namespace, ref)
-	if known && (err != nil || version == current.version) {
-		return current.Account, nil // the manager puts a deleted Secret back
-	} else if err != nil {
-		return nil, err
-	}
-	config.InstallID, config.Log = r.InstallID, log.Log.WithName(ref.Provider)
-	driver, _ := r.Registry.Driver(ref.Provider)
-	life, end := context.WithCancel(context.WithoutCancel(ctx))
-	tunnels, err := driver.(providers.Tunneler).OpenTunnels(life, config)
-	if err != nil {
-		end()
-		return nil, fmt.Errorf("opening account %s: %w", ref, err)
-	}
-	if known {
-		go func() {
-			current.Wait()
-			current.close()
-		}()
-	}
-	r.accounts[ref] = account{Account: &gateway.Account{Tunnels: tunnels}, version: version, close: end}
-	return r.accounts[ref].Account, nil
 }

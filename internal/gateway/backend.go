@@ -29,9 +29,21 @@ type Account struct {
 // Wait returns when no target or connection uses the account. None may be given it meanwhile.
 func (a *Account) Wait() { a.users.Wait() }
 
+// instance is shared by the backends that a target has had, one for each version of its account.
+type instance struct {
+	exists context.Context
+	gone   context.CancelFunc
+}
+
+func newInstance() *instance {
+	exists, gone := context.WithCancel(context.Background())
+	return &instance{exists: exists, gone: gone}
+}
+
 // backend is a target's tunnel.
 type backend struct {
 	Target
+	*instance
 	tunnel providers.Tunnel
 	life   context.Context
 	end    context.CancelFunc
@@ -43,9 +55,9 @@ type backend struct {
 	complaints rate.Sometimes
 }
 
-func (g *Gateway) newBackend(target Target) *backend {
-	b := &backend{Target: target, complaints: rate.Sometimes{Interval: 10 * time.Second}}
-	b.life, b.end = context.WithCancel(context.Background())
+func (g *Gateway) newBackend(target Target, to *instance) *backend {
+	b := &backend{Target: target, instance: to, complaints: rate.Sometimes{Interval: 10 * time.Second}}
+	b.life, b.end = context.WithCancel(to.exists)
 	b.tunnel = target.Account.To(b.life, target.Ref)
 	target.Account.users.Add(1)
 

@@ -64,20 +64,25 @@ func New(host string, log logr.Logger) *Gateway {
 	return g
 }
 
-// Set adds or changes a target. Open connections go on as they are.
+// Set adds or changes a target. Open connections go on as they are, unless it is now another instance.
 func (g *Gateway) Set(name string, target Target) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	b := g.backends[name]
-	if b == nil || b.Ref != target.Ref || b.Account != target.Account {
-		if b != nil {
-			b.retire()
-		}
-		b = g.newBackend(target)
-		g.backends[name] = b
+	if b != nil {
+		g.closeDoors(name, b.Routes, target.Routes)
 	}
-	g.closeDoors(name, b.Routes, target.Routes)
-	b.Routes = target.Routes
+	switch {
+	case b == nil:
+		b = g.newBackend(target, newInstance())
+	case b.Ref != target.Ref:
+		b.gone()
+		b = g.newBackend(target, newInstance())
+	case b.Account != target.Account:
+		b.retire()
+		b = g.newBackend(target, b.instance)
+	}
+	g.backends[name], b.Routes = b, target.Routes
 
 	var errs []error
 	for _, route := range target.Routes {
@@ -121,7 +126,7 @@ func (g *Gateway) Remove(name string) {
 	if b := g.backends[name]; b != nil {
 		g.closeDoors(name, b.Routes, nil)
 		delete(g.backends, name)
-		b.end()
+		b.gone()
 	}
 }
 
