@@ -133,7 +133,7 @@ func (t *Tunnel) direct(ctx context.Context) (*tls.Conn, error) {
 }
 
 func (t *Tunnel) session(ctx context.Context) (io.ReadWriteCloser, error) {
-	conn, err := t.connect(ctx)
+	conn, err := t.connect(ctx, wire.GatewaySession)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (t *Tunnel) session(ctx context.Context) (io.ReadWriteCloser, error) {
 	return conn, nil
 }
 
-func (t *Tunnel) connect(ctx context.Context, protocols ...string) (*tls.Conn, error) {
+func (t *Tunnel) connect(ctx context.Context, protocol string) (*tls.Conn, error) {
 	address, err := t.locate(ctx)
 	if err != nil {
 		return nil, err
@@ -155,7 +155,7 @@ func (t *Tunnel) connect(ctx context.Context, protocols ...string) (*tls.Conn, e
 		return nil, ctx.Err()
 	}
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: handshakeTimeout}, Config: t.config.Clone()}
-	dialer.Config.NextProtos = protocols
+	dialer.Config.NextProtos = []string{protocol}
 	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(address, strconv.Itoa(Port)))
 	if err != nil {
 		return nil, err

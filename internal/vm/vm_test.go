@@ -229,8 +229,10 @@ func TestAnAbandonedInstancePowersOff(t *testing.T) {
 		in.Eventually(in.file).WithArguments("contact").Should(BeAnExistingFile())
 		in.age("born")
 		in.Consistently(in.off, 7*time.Second).Should(BeFalse())
+		port, _ := serveEcho(t)
+		in.Expect(in.tunnel(id).Tunnel.Dial(t.Context(), port)).Error().NotTo(HaveOccurred())
 		leave()
-		in.Eventually(in.off).Should(BeTrue())
+		in.Eventually(in.off).Should(BeTrue(), "a gateway's session is not a manager's")
 	})
 	t.Run("counting the silence before a reboot", func(t *testing.T) {
 		t.Parallel()

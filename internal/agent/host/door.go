@@ -49,7 +49,7 @@ func loadTLS(dir string) (*tls.Config, error) {
 	}
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate},
-		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: pool, SessionTicketsDisabled: true, NextProtos: []string{wire.Direct},
+		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: pool, SessionTicketsDisabled: true, NextProtos: []string{wire.Direct, wire.GatewaySession},
 	}, nil
 }
 
@@ -118,7 +118,8 @@ func (d *door) session(ctx context.Context, raw net.Conn) {
 		// Logging this would let anyone on the Internet fill the disk.
 		return
 	}
-	if conn.ConnectionState().NegotiatedProtocol == wire.Direct {
+	protocol := conn.ConnectionState().NegotiatedProtocol
+	if protocol == wire.Direct {
 		d.direct(ctx, conn)
 		return
 	}
@@ -127,15 +128,19 @@ func (d *door) session(ctx context.Context, raw net.Conn) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		for ok := true; ok; ok = pause(ctx, contactInterval) {
-			if err := touch(d.contact); err != nil {
-				slog.Error("Cannot record that the manager is here", "cause", err)
-			}
-		}
-	}()
+	if protocol != wire.GatewaySession {
+		go d.keepContact(ctx)
+	}
 	if err := d.server.Serve(ctx, conn); err != nil {
 		slog.Info("A session ended", "cause", err)
+	}
+}
+
+func (d *door) keepContact(ctx context.Context) {
+	for ok := true; ok; ok = pause(ctx, contactInterval) {
+		if err := touch(d.contact); err != nil {
+			slog.Error("Cannot record that the manager is here", "cause", err)
+		}
 	}
 }
 

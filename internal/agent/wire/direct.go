@@ -7,6 +7,10 @@ import "net/netip"
 // the rest is the Pod's. An agent that is too old negotiates no protocol.
 const Direct = "nebula-direct"
 
+// GatewaySession is the TLS application protocol of the gateway's session. Unlike a manager's, it does not
+// keep the instance alive: a gateway ends no instance, so one that only it calls is abandoned.
+const GatewaySession = "nebula-gateway"
+
 // The answers on a Direct connection.
 const (
 	Connected byte = iota
