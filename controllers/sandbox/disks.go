@@ -36,7 +36,8 @@ func (r *Reconciler) takeDisks(ctx context.Context, sandbox *v1alpha1.Sandbox) (
 	disks := make([]*v1alpha1.Disk, len(sandbox.Spec.Disks))
 	for i, wanted := range sandbox.Spec.Disks {
 		disks[i] = &v1alpha1.Disk{
-			ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: wanted.Name, Finalizers: []string{v1alpha1.DiskFinalizer}},
+			// The finalizer comes with the first launch. One that is set here could outlast an uninstall.
+			ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: wanted.Name},
 			Spec:       v1alpha1.DiskSpec{Size: wanted.Size},
 		}
 		found := &v1alpha1.Disk{}

@@ -167,7 +167,8 @@ func TestAMemberThatNeverStartedTakesItsDisksWithIt(t *testing.T) {
 	var disks []*v1alpha1.Disk
 	for _, name := range set.Status.Sandboxes {
 		disks = append(disks, &v1alpha1.Disk{ObjectMeta: w.named(name + "-home")})
-		w.await(disks[len(disks)-1])
+		// A set goes on making members during an uninstall, after which nobody would take a finalizer off.
+		w.await(disks[len(disks)-1], HaveField("Finalizers", BeEmpty()))
 	}
 	w.scale(set, 0)
 	for _, disk := range disks {
