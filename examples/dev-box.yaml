@@ -1,4 +1,4 @@
-# A machine to work in every day. It keeps /root, and gives up its instance when nobody uses it. See docs/dev-box.md.
+# A machine to work in every day. It keeps its home directory, and gives up its instance when nobody uses it. See docs/dev-box.md.
 #
 #   kubectl nebula run devbox    # resumes it if need be, and opens a shell
 apiVersion: nebula.inftyai.com/v1alpha1
@@ -17,7 +17,11 @@ spec:
   disks:
     - name: devbox-home
       size: 10Gi
-      mountPath: /root
+      # Not /root: Modal mounts nothing over an image's files.
+      mountPath: /home/dev
+  env:
+    - name: HOME
+      value: /home/dev
   idleTimeout: 1h
   # The cluster reaches this at devbox:8888.
   ports:
