@@ -63,8 +63,8 @@ type Reconciler struct {
 	Placement    Placement
 	// Admission returns a webhook that reads pools and queues through a client.
 	Admission func(client.Reader) Admission
-	// SandboxPod returns the Pod that would back a Sandbox.
-	SandboxPod func(*v1alpha1.Sandbox) *corev1.Pod
+	// SandboxPod returns the Pod that would back a Sandbox, or else why there would be none.
+	SandboxPod func(context.Context, client.Reader, *v1alpha1.Sandbox) (*corev1.Pod, *v1alpha1.Wait, error)
 	Clock      clock.PassiveClock
 	InstallID  string
 }

@@ -44,6 +44,7 @@ func (r *Reconciler) plan(ctx context.Context, v *view, objects []runtime.RawExt
 		plans    = make([]v1alpha1.WorkloadPlan, len(workloads))
 		admitted []*v1alpha1.WorkloadPlan
 		pods     []*corev1.Pod
+		users    = diskUsers{}
 	)
 	for i, w := range workloads {
 		plan := &plans[i]
@@ -64,9 +65,15 @@ func (r *Reconciler) plan(ctx context.Context, v *view, objects []runtime.RawExt
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", w.Title(), err)
 		}
-		admitted, pods = append(admitted, plan), append(pods, pod)
+		if users.ration(w, pod, plan); plan.Pods > 0 {
+			admitted, pods = append(admitted, plan), append(pods, pod)
+		}
 	}
-	return plans, r.Placement.Preview(ctx, overlay.Over(r.Client), overlay.Over(r.Live), pods, admitted)
+	err = r.Placement.Preview(ctx, overlay.Over(r.Client), overlay.Over(r.Live), pods, admitted)
+	for i, w := range workloads {
+		plans[i].Pods = w.Pods
+	}
+	return plans, err
 }
 
 // read sorts a review's objects into workloads and their surroundings. It is what keeps a tenant to its namespace.
@@ -118,7 +125,12 @@ func (r refusal) Error() string { return r.message }
 func (r *Reconciler) admit(ctx context.Context, overlay manifest.Overlay, w *manifest.Workload) (pod *corev1.Pod, warnings []string, err error) {
 	if pod = w.Pod(); w.Sandbox != nil {
 		w.Sandbox.Spec.Image = cmp.Or(w.Sandbox.Spec.Image, defaultImage)
-		pod = r.SandboxPod(w.Sandbox)
+		var wait *v1alpha1.Wait
+		if pod, wait, err = r.SandboxPod(ctx, r.Live, w.Sandbox); err != nil {
+			return nil, nil, err
+		} else if wait != nil {
+			return nil, nil, refusal{wait.Reason, wait.Message}
+		}
 		pod.Name, pod.OwnerReferences, pod.Spec.SchedulingGates = "", nil, nil
 	}
 	pod.GenerateName = "plan-"
@@ -201,17 +213,5 @@ func (r *Reconciler) surround(ctx context.Context, overlay manifest.Overlay, w *
 			return err
 		}
 	}
-	for _, name := range podspec.Disks(pod) {
-		// One that exists pins the Pod, whatever the file says of it.
-		disk := &v1alpha1.Disk{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: name}}
-		err := r.Live.Get(ctx, client.ObjectKeyFromObject(disk), disk)
-		if err == nil || apierrors.IsNotFound(err) && w.Sandbox != nil {
-			disk.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("Disk"))
-			err = overlay.Add(disk)
-		}
-		if client.IgnoreNotFound(err) != nil {
-			return err
-		}
-	}
-	return nil
+	return r.addDisks(ctx, overlay, w, pod)
 }

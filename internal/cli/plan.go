@@ -136,6 +136,8 @@ func (c *cluster) lint(ctx context.Context, bundle *manifest.Bundle, plan *v1alp
 	err := resolver.Check(ctx, w.Pod())
 	if missing, ok := errors.AsType[*resolve.MissingError](err); ok {
 		return append(w.Typos, "its Pods would wait, because "+missing.Error())
+	} else if unusable, ok := errors.AsType[*resolve.UnusableError](err); ok {
+		return append(w.Typos, "its Pods would wait, because "+unusable.Error())
 	} else if apierrors.IsForbidden(err) {
 		return append(w.Typos, "its Secrets and ConfigMaps were not looked for, since you may not read them")
 	}

@@ -180,3 +180,27 @@ func TestPlanStandsBehindThoseWhoWaitAndFillsRealNodesFirst(t *testing.T) {
 		And(HaveField("Pods", int32(2)), HaveField("Provider", v1alpha1.ProviderLocal), HaveField("HourlyPrice", "0.00")),
 		And(HaveField("Pods", int32(1)), HaveField("Region", w.first))))))
 }
+
+func TestPlanHeedsWhereADiskLivesAndWhoHasIt(t *testing.T) {
+	w := storing(parallel(t))
+	cloud.Set(w.first, memory.Faults{Capacity: 1})
+	blocker, _ := w.running()
+	w.usedDisk("old")
+	w.delete(blocker)
+	w.await(w.sandboxWithDisk("owner", "10Gi", ""), HaveField("Status.Phase", v1alpha1.SandboxReady))
+	box := func(name, disk, size string) string {
+		return fmt.Sprintf("---\n{apiVersion: nebula.inftyai.com/v1alpha1, kind: Sandbox, metadata: {name: %s}, "+
+			"spec: {nodePoolRef: %s, disks: [{name: %s, size: %s, mountPath: /work}]}}\n", name, w.name, disk, size)
+	}
+	w.disk("one")
+	sharing := strings.Replace(podYAML(w.name, "", "", ""), "spec: {",
+		"spec: {volumes: [{name: d, csi: {driver: "+v1alpha1.DiskDriver+", volumeAttributes: {name: one}}}], ", 1)
+
+	w.Expect(w.tenant("view").plan(
+		box("large", "old", "11Gi"), box("pinned", "old", "10Gi"), box("late", "old", "10Gi"), box("rival", "data", "10Gi"), deploymentYAML("server", 3, sharing),
+	)).To(HaveExactElements(
+		holding(1, v1alpha1.ReasonDiskUnavailable, "cannot grow to 11Gi"), placing(1, w.second),
+		holding(1, v1alpha1.ReasonDiskInUse, "Sandbox pinned"), holding(1, v1alpha1.ReasonDiskInUse, "belongs to Sandbox owner"),
+		And(HaveField("Pods", int32(3)), HaveField("Placements", ConsistOf(HaveField("Pods", int32(1)))), holding(2, v1alpha1.ReasonDiskInUse, "Deployment server")),
+	))
+}
