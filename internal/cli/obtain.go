@@ -36,10 +36,14 @@ func (r *runner) obtain(ctx context.Context, name string) (sandbox *v1alpha1.San
 	if err := r.foresee(ctx, sandbox); err != nil {
 		return nil, false, err
 	}
-	// Not interrupted half-way, which could leave a Sandbox that nobody knows of.
-	creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), answerTimeout)
+	creating, cancel := uninterrupted(ctx)
 	defer cancel()
 	return sandbox, true, r.Create(creating, sandbox)
+}
+
+// uninterrupted is for a write that starts a bill. Stopped half-way, it could leave a Sandbox that nobody knows of.
+func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), answerTimeout)
 }
 
 func (r *runner) reopen(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
@@ -54,9 +58,12 @@ func (r *runner) reopen(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
 		return fmt.Errorf("sandbox %s belongs to SandboxSet %s, which may give it away or delete it; use --from %[2]s", name, sandbox.MemberOf())
 	}
 	before := sandbox.DeepCopy()
+	r.resumed = sandbox.Spec.Suspend
 	if r.adjust(sandbox); equality.Semantic.DeepEqual(before, sandbox) {
 		return nil
 	}
+	ctx, cancel := uninterrupted(ctx)
+	defer cancel()
 	return r.Patch(ctx, sandbox, client.MergeFrom(before))
 }
 
@@ -64,7 +71,9 @@ func (r *runner) reopen(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
 func (r *runner) take(ctx context.Context) (sandbox *v1alpha1.Sandbox, err error) {
 	key, set := client.ObjectKey{Namespace: r.namespace, Name: r.from}, &v1alpha1.SandboxSet{}
 	err = poll(ctx, func(ctx context.Context) (done bool, err error) {
-		if sandbox, err = warm.Take(ctx, r.cluster, key, r.adjust); !errors.Is(err, warm.ErrNoneReady) {
+		taking, cancel := uninterrupted(ctx)
+		defer cancel()
+		if sandbox, err = warm.Take(taking, r.cluster, key, r.adjust); !errors.Is(err, warm.ErrNoneReady) {
 			return true, err
 		}
 		if err := r.Get(ctx, key, set); err != nil {
@@ -111,7 +120,8 @@ func (r *runner) foresee(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
 		}
 		// A loser with a region is an offer, which may come back.
 		offered := slices.ContainsFunc(plan.Losers, func(l v1alpha1.Loser) bool { return l.Region != "" })
-		if len(plan.Waits) > 0 && !offered {
+		// A Disk is in use for some time after its last Sandbox was deleted.
+		if len(plan.Waits) > 0 && !offered && plan.Waits[0].Reason != v1alpha1.ReasonDiskInUse {
 			return errors.New(plan.Waits[0].Message)
 		}
 	}

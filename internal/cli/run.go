@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -32,6 +34,8 @@ type runner struct {
 
 	// fixed is one of fixedFlags that was given, and said the last line of progress.
 	fixed, said string
+	// resumed means that the Sandbox was suspended when this began.
+	resumed bool
 }
 
 func newRun(s *session) *cobra.Command {
@@ -91,23 +95,13 @@ func (r *runner) validate(names, command []string) error {
 func (r *runner) run(ctx context.Context, name string, command []string) (err error) {
 	waiting, cancel := context.WithTimeoutCause(ctx, r.timeout, fmt.Errorf("nothing was Ready within %s; --timeout waits longer", r.timeout))
 	defer cancel()
+	defer outlive()()
 	sandbox, fresh, err := r.obtain(waiting, name)
 	if err != nil {
 		return err
 	}
 	err = r.await(waiting, sandbox)
-	// One that nobody waits for any more might start, and bill, hours later.
-	if r.remove || fresh && err != nil {
-		defer func() {
-			if failure := r.tidy(ctx, sandbox); failure != nil {
-				err = fmt.Errorf("sandbox %s could not be deleted, and may be billing: %w", sandbox.Name, failure)
-			} else {
-				r.say("Deleted Sandbox %s.", sandbox.Name)
-			}
-		}()
-	} else if !sandbox.Ended() {
-		defer r.say("Sandbox %s stays until you delete it: kubectl delete sandbox %[1]s --namespace %s", sandbox.Name, sandbox.Namespace)
-	}
+	defer func(givenUp bool) { err = cmp.Or(r.release(ctx, sandbox, fresh, givenUp), err) }(err != nil)
 	switch {
 	case err != nil:
 		return err
@@ -124,20 +118,27 @@ func (r *runner) await(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
 	uid := sandbox.UID
 	return poll(ctx, func(ctx context.Context) (bool, error) {
 		ready := meta.FindStatusCondition(sandbox.Status.Conditions, v1alpha1.ConditionReady)
-		if ready != nil {
-			r.progress(fmt.Sprintf("Sandbox %s is %s", sandbox.Name, sandbox.Status.Phase), sandbox.Status.Conditions)
+		if phase := sandbox.Status.Phase; !sandbox.Spec.Suspend && (phase == v1alpha1.SandboxSuspending || phase == v1alpha1.SandboxSuspended) {
+			r.progress("Resuming Sandbox "+sandbox.Name, nil)
+		} else if ready != nil {
+			r.progress(fmt.Sprintf("Sandbox %s is %s", sandbox.Name, phase), sandbox.Status.Conditions)
 			switch {
-			case sandbox.Status.Phase == v1alpha1.SandboxReady && !sandbox.Spec.Suspend:
+			case phase == v1alpha1.SandboxReady && !sandbox.Spec.Suspend:
 				return true, nil
 			case sandbox.Ended(), sandbox.Spec.Suspend:
 				return false, fmt.Errorf("sandbox %s did not start: %s", sandbox.Name, ready.Message)
 			}
 		}
 		latest := &v1alpha1.Sandbox{}
-		if err := r.Get(ctx, client.ObjectKeyFromObject(sandbox), latest); err != nil {
-			return false, err
-		} else if latest.UID != uid {
+		switch err := r.Get(ctx, client.ObjectKeyFromObject(sandbox), latest); {
+		case apierrors.IsNotFound(err), err == nil && latest.UID != uid:
 			return false, fmt.Errorf("sandbox %s was deleted", sandbox.Name)
+		case apierrors.IsForbidden(err), err != nil && ctx.Err() != nil:
+			return false, err
+		case err != nil:
+			// To give up now would leave it billing, since it could not be deleted either.
+			r.progress("Waiting for the API server: "+err.Error(), nil)
+			return false, nil
 		}
 		*sandbox = *latest
 		return false, nil

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"os"
 	"time"
@@ -24,7 +25,9 @@ func (s *session) shell(ctx context.Context, c *cluster, sandbox *v1alpha1.Sandb
 	if len(command) == 0 {
 		command = bestShell
 	}
-	streams := remotecommand.StreamOptions{Stdin: s.In, Stdout: s.Out, Stderr: s.ErrOut}
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	streams := remotecommand.StreamOptions{Stdin: s.In, Stdout: outlet{s.Out, hangUp}, Stderr: outlet{s.ErrOut, hangUp}}
 	in, _ := s.In.(*os.File)
 	out, _ := s.Out.(*os.File)
 	if in != nil && out != nil && term.IsTerminal(int(in.Fd())) && term.IsTerminal(int(out.Fd())) {
@@ -62,7 +65,23 @@ func (s *session) shell(ctx context.Context, c *cluster, sandbox *v1alpha1.Sandb
 	if err != nil {
 		return err
 	}
-	return executor.StreamWithContext(ctx, streams)
+	if err = executor.StreamWithContext(ctx, streams); ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// outlet ends the session once its output has no reader, as after "| head". The executor would discard the rest for ever.
+type outlet struct {
+	to     io.Writer
+	hangUp context.CancelCauseFunc
+}
+
+func (o outlet) Write(p []byte) (int, error) {
+	if _, err := o.to.Write(p); err != nil {
+		o.hangUp(err)
+	}
+	return len(p), nil
 }
 
 // window reports each size of a terminal. It polls, because Windows has no signal for a change.

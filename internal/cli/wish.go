@@ -4,21 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/crypto/ssh"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/podspec"
-	"github.com/nebula/nebula/providers"
 )
 
 // fixedFlags describe what cannot be changed in a Sandbox that exists.
@@ -48,34 +44,6 @@ func (w *wish) bind(s *session, cmd *cobra.Command) {
 	flags.DurationVar(&w.idleTimeout, "idle-timeout", 0, "Suspend it once it has been idle this long, such as 30m.")
 	complete(cmd, "pool", s.pools)
 	complete(cmd, "gpu", s.accelerators)
-}
-
-// readKeys never quotes a file, which may be a private key.
-func (w *wish) readKeys() error {
-	const maxBytes = 256 << 10
-	for _, path := range w.keyFiles {
-		file, err := os.Open(path)
-		if err != nil {
-			return fmt.Errorf("--ssh-key: %w", err)
-		}
-		data, err := io.ReadAll(io.LimitReader(file, maxBytes))
-		if err = errors.Join(err, file.Close()); err != nil {
-			return fmt.Errorf("--ssh-key: %w", err)
-		}
-		text, before := providers.Settings{"": data}.Text(""), len(w.keys)
-		for line := range strings.Lines(text) {
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-				w.keys = append(w.keys, v1alpha1.SSHKey(line))
-			}
-		}
-		if len(w.keys) == before || len(data) == maxBytes || slices.ContainsFunc(w.keys, func(key v1alpha1.SSHKey) bool {
-			_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key))
-			return err != nil
-		}) {
-			return fmt.Errorf("--ssh-key %s is not a file of public keys; give the one whose name ends in .pub", path)
-		}
-	}
-	return nil
 }
 
 // sandbox returns a new one. With no name, the API server makes one up.

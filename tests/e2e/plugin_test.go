@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	. "github.com/onsi/gomega"
@@ -78,6 +80,26 @@ func TestATenantWithTheRoleEditUsesThePlugin(t *testing.T) {
 	u.Expect(terminal.WriteString("until stty size | grep 111; do sleep 0.2; done; exit\n")).Error().NotTo(HaveOccurred())
 	u.Eventually(screen).Should(gbytes.Say(`33 111`))
 	u.Expect(shell.Wait()).To(Succeed())
+
+	// As under "| head", or when a terminal is closed, which hangs up twice.
+	for name, leave := range map[string]func(*os.Process, io.Closer) error{
+		"piped": func(_ *os.Process, out io.Closer) error { return out.Close() },
+		"hung-up": func(plugin *os.Process, _ io.Closer) error {
+			err := plugin.Signal(syscall.SIGHUP)
+			time.Sleep(time.Millisecond) // or the two would arrive as one
+			_ = plugin.Signal(syscall.SIGHUP)
+			return err
+		},
+	} {
+		run := nebula("run", name, "--rm", "--pool", u.provider.name, "--image", home.WorkloadImage, "--", "sh", "-c", "while echo on; do sleep 0.1; done")
+		out, err := run.StdoutPipe()
+		u.Expect(err).NotTo(HaveOccurred())
+		u.Expect(run.Start()).To(Succeed())
+		u.Expect(out.Read(make([]byte, 1))).To(Equal(1))
+		u.Expect(leave(run.Process, out)).To(Succeed())
+		u.Expect(run.Wait()).To(HaveOccurred())
+		u.Expect(u.must("get", "sandboxes", "--output=name")).NotTo(ContainSubstring(name))
+	}
 
 	// Other tests' Pods and pools may be failing on purpose.
 	report, _ := output(kubectl("nebula", "doctor"))

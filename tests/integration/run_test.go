@@ -53,6 +53,13 @@ func TestRunStartsResumesAndNeverAbandonsASandbox(t *testing.T) {
 	var left v1alpha1.SandboxList
 	w.Expect(admin.List(t.Context(), &left, client.InNamespace(w.name))).To(Succeed())
 	w.Expect(left.Items).To(ConsistOf(HaveField("Name", "dev")))
+
+	w.edit(dev, func() { dev.Spec.Suspend = true })
+	w.await(dev, HaveField("Status.Phase", v1alpha1.SandboxSuspended))
+	cloud.Set(w.second, memory.Faults{Queue: true})
+	w.Expect(tenant.nebula("run", "dev", "--timeout=1s")).To(And(
+		failWith("Suspended Sandbox dev again"), HaveField("Err", Not(ContainSubstring("set spec.suspend")))))
+	w.Expect(w.now(dev)).To(HaveField("Spec.Suspend", true))
 	w.delete(dev)
 }
 
@@ -72,4 +79,18 @@ func TestRunTakesAWarmSandbox(t *testing.T) {
 
 	taken := &v1alpha1.Sandbox{ObjectMeta: metav1.ObjectMeta{Namespace: w.name, Name: strings.TrimSpace(first.Out)}}
 	w.Expect(w.now(taken)).To(And(HaveField("MemberOf()", ""), HaveField("Spec.TTL.Duration", BeNumerically(">=", time.Hour))))
+}
+
+func TestRunWaitsForTheDiskOfADeletedSandboxButNotForOneThatIsTooSmall(t *testing.T) {
+	w := storing(parallel(t))
+	tenant, disk := w.tenant("edit"), w.disk("data")
+	pod, _ := w.running(mounting("data"))
+	w.Expect(tenant.nebula("run", "dev", "--pool", w.name, "--disk", "data:20Gi:/work")).To(And(
+		failWith("has 10Gi and cannot grow to 20Gi"), HaveField("Err", Not(ContainSubstring("Deleted")))))
+
+	ended := make(chan printed, 1)
+	go func() { ended <- tenant.nebula("run", "dev", "-d", "--pool", w.name, "--disk", "data:10Gi:/work", "--timeout=1m") }()
+	w.await(disk, HaveField("Labels", HaveKeyWithValue(v1alpha1.LabelSandbox, "dev")))
+	w.delete(pod)
+	w.Expect(<-ended).To(HaveField("Status", 0))
 }
