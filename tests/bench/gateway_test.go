@@ -36,8 +36,8 @@ var (
 	gatewayWindow = flag.Duration("gateway-window", time.Second, "how long a turn's download lasts")
 )
 
-// path is one way to a server, and what has been measured of it.
-type path struct {
+// route is one way to a server, and what has been measured of it.
+type route struct {
 	name              string
 	echo, source      string
 	trips, firstTrips []time.Duration
@@ -58,15 +58,15 @@ func TestGatewayBesideAPlainTLSRelay(t *testing.T) {
 	b.Expect(b.Create(b.ctx, cluster.Pool("kubernetes", "kubernetes"))).To(Succeed())
 	b.Expect(b.Create(b.ctx, cluster.Pool("modal", "modal"))).To(Succeed())
 
-	var gateways []*path
+	var gateways []*route
 	for _, provider := range []string{"aws", "kubernetes", "modal"} {
-		gateways = append(gateways, pathTo("Gateway to `"+provider+"`", b.serve(provider)))
+		gateways = append(gateways, routeTo("Gateway to `"+provider+"`", b.serve(provider)))
 	}
 	log, err := b.Clientset.CoreV1().Pods(b.namespace).GetLogs("aws", &corev1.PodLogOptions{}).DoRaw(b.ctx)
 	b.Expect(err).NotTo(HaveOccurred())
-	direct := pathTo("Straight to the `aws` machine", strings.TrimSpace(string(log)))
-	relay := &path{name: "Plain TLS relay to it", echo: b.relayTo(direct.echo), source: b.relayTo(direct.source)}
-	paths := append([]*path{direct, relay}, gateways...)
+	direct := routeTo("Straight to the `aws` machine", strings.TrimSpace(string(log)))
+	relay := &route{name: "Plain TLS relay to it", echo: b.relayTo(direct.echo), source: b.relayTo(direct.source)}
+	paths := append([]*route{direct, relay}, gateways...)
 
 	// They take turns, so that a busy spell of the machine's is shared.
 	for range *gatewayRounds {
@@ -91,8 +91,8 @@ func median[T time.Duration | float64](samples []T) T {
 	return slices.Sorted(slices.Values(samples))[len(samples)/2]
 }
 
-func pathTo(name, host string) *path {
-	return &path{name: name, echo: net.JoinHostPort(host, strconv.Itoa(echoPort)), source: net.JoinHostPort(host, strconv.Itoa(sourcePort))}
+func routeTo(name, host string) *route {
+	return &route{name: name, echo: net.JoinHostPort(host, strconv.Itoa(echoPort)), source: net.JoinHostPort(host, strconv.Itoa(sourcePort))}
 }
 
 // serve starts the server on a provider, and returns its cluster IP once that answers.
@@ -109,7 +109,7 @@ func (b *bench) serve(provider string) string {
 	}
 	b.t.Cleanup(func() { b.Expect(b.Remove(b.ctx, pod)).To(Succeed()) })
 	b.Eventually(func() error {
-		conn, err := net.DialTimeout("tcp", pathTo("", service.Spec.ClusterIP).echo, time.Second)
+		conn, err := net.DialTimeout("tcp", routeTo("", service.Spec.ClusterIP).echo, time.Second)
 		if err != nil {
 			return err
 		}
@@ -158,7 +158,7 @@ func trip(conn net.Conn) error {
 	return err
 }
 
-func (b *bench) timeTrips(p *path) {
+func (b *bench) timeTrips(p *route) {
 	const connections, trips = 10, 20
 	for range connections {
 		began := time.Now()
@@ -176,7 +176,7 @@ func (b *bench) timeTrips(p *path) {
 	}
 }
 
-func (b *bench) timeDownload(p *path) {
+func (b *bench) timeDownload(p *route) {
 	conn, err := net.Dial("tcp", p.source)
 	b.Expect(err).NotTo(HaveOccurred(), p.name)
 	defer conn.Close()
