@@ -15,6 +15,8 @@ import (
 	"os/exec"
 	"os/user"
 	"time"
+
+	"github.com/nebula/nebula/internal/terminal"
 )
 
 // Greeting is the server's first output. It then reads a Config as one line of JSON, and after that speaks SSH.
@@ -48,6 +50,7 @@ func Main(args []string) error {
 	if err != nil {
 		return fmt.Errorf("reading the keys: %w", err)
 	}
+	terminal.RestoreSignals()
 	if err := logIn(); err != nil {
 		return err
 	}

@@ -63,7 +63,8 @@ func (p pipes) Close() error { return p.input.Close() }
 
 func connect(t *testing.T, key ssh.Signer, listed ...string) (*rig, error) {
 	r := &rig{WithT: NewWithT(t), home: t.TempDir(), exited: make(chan struct{})}
-	server, complaints := exec.Command(must(os.Executable())), &strings.Builder{}
+	// As under nohup, which its sessions must not inherit.
+	server, complaints := exec.Command("sh", "-c", `trap '' HUP INT; exec "$0"`, must(os.Executable())), &strings.Builder{}
 	server.Env = []string{"BE_SSHD=1", "GORACE=atexit_sleep_ms=0", "HOME=" + r.home, "PATH=/image/bin:" + os.Getenv("PATH"), "SHELL=/bin/sh"}
 	server.Stderr = complaints
 	input, output := must(server.StdinPipe()), bufio.NewReader(must(server.StdoutPipe()))

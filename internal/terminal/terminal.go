@@ -1,4 +1,4 @@
-// Package terminal opens pseudo-terminals whose reads can be interrupted.
+// Package terminal opens pseudo-terminals whose reads can be interrupted, and lets their signals through.
 package terminal
 
 import (

@@ -16,6 +16,8 @@ import (
 	"github.com/creack/pty"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+
+	"github.com/nebula/nebula/internal/terminal"
 )
 
 // buildPlugin puts it beside the test's own binary, which go test removes.
@@ -72,15 +74,16 @@ func TestATenantWithTheRoleEditUsesThePlugin(t *testing.T) {
 	u.Expect(printed).To(Equal("piped\n$(HOME) $$\n"))
 
 	shell, screen := nebula("run", "dev"), gbytes.NewBuffer()
-	terminal, err := pty.StartWithSize(shell, &pty.Winsize{Rows: 33, Cols: 111})
+	keyboard, err := pty.StartWithSize(shell, &pty.Winsize{Rows: 33, Cols: 111})
 	u.Expect(err).NotTo(HaveOccurred())
-	defer terminal.Close()
-	go io.Copy(screen, terminal) //nolint:errcheck // It ends with the terminal.
+	defer keyboard.Close()
+	go io.Copy(screen, keyboard) //nolint:errcheck // It ends with the terminal.
 	u.Eventually(screen).Should(gbytes.Say(`[#$] `))
-	u.Expect(terminal.WriteString("until stty size | grep 111; do sleep 0.2; done; exit\n")).Error().NotTo(HaveOccurred())
+	u.Expect(keyboard.WriteString("until stty size | grep 111; do sleep 0.2; done; exit\n")).Error().NotTo(HaveOccurred())
 	u.Eventually(screen).Should(gbytes.Say(`33 111`))
 	u.Expect(shell.Wait()).To(Succeed())
 
+	terminal.RestoreSignals() // under nohup, the plugin would be right to go on
 	// As under "| head", or when a terminal is closed, which hangs up twice.
 	for name, leave := range map[string]func(*os.Process, io.Closer) error{
 		"piped": func(_ *os.Process, out io.Closer) error { return out.Close() },
