@@ -92,6 +92,15 @@ data:
     local health = {Pending = "Healthy", Bound = "Healthy", Lost = "Degraded"}
     return {status = health[status.phase or ""] or "Progressing", message = status.message or status.phase or "Waiting for Nebula to see the Disk"}
 
+  # kubectl nebula makes these, and they last a minute at most.
+  resource.customizations.health.nebula.inftyai.com_Review: &review |
+    local status = obj.status or {}
+    if not status.answered then
+      return {status = "Progressing", message = "Waiting for Nebula to answer"}
+    end
+    return {status = status.error and "Degraded" or "Healthy", message = status.error}
+  resource.customizations.health.nebula.inftyai.com_ClusterReview: *review
+
   # Argo CD has no check for its own Applications, so a parent would start the next wave at once.
   # This one holds for every parent Application. If you have one already, keep yours.
   resource.customizations.health.argoproj.io_Application: |

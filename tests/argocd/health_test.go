@@ -80,6 +80,8 @@ var states = map[string]map[string]Verdict{
 		"{phase: Bound}":                  {Healthy, "Bound"},
 		"{phase: Lost, message: deleted}": {Degraded, "deleted"},
 	},
+	"Review":        review,
+	"ClusterReview": review,
 	"Application": {
 		noStatus: {Progressing, unsyncedApp},
 		"{sync: {status: OutOfSync}, health: {status: Missing}}":                 {Progressing, unsyncedApp},
@@ -89,6 +91,12 @@ var states = map[string]map[string]Verdict{
 		"{sync: {status: Synced}, health: {status: Suspended}}":                  {Suspended, ""},
 		"{sync: {status: Synced}, health: {status: Degraded, message: crashed}}": {Degraded, "crashed"},
 	},
+}
+
+var review = map[string]Verdict{
+	noStatus:                       {Progressing, "Waiting for Nebula to answer"},
+	"{answered: true}":             {Healthy, ""},
+	"{answered: true, error: why}": {Degraded, "why"},
 }
 
 func sandbox(phase v1alpha1.SandboxPhase, reason string, generation int) string {
