@@ -36,7 +36,8 @@ func TestOnlyTheLostReplicasPodsMove(t *testing.T) {
 		pod := &corev1.Pod{ObjectMeta: named(fmt.Sprint(i))}
 		before, after := choose(gateways, pod).Name, choose(stopping, pod).Name
 		shares[before]++
-		g.Expect(after == before).To(Equal(before != "a"))
+		moved := after != before
+		g.Expect(moved).To(Equal(before == "a"))
 		g.Expect(choose(stopping[:1], pod)).NotTo(BeNil(), "the last replica serves while it stops")
 		g.Expect(choose([]corev1.Pod{{ObjectMeta: named("unready")}}, pod)).To(BeNil())
 	}

@@ -35,9 +35,9 @@ func (r *Reconciler) join(ctx context.Context, claim *v1alpha1.NodeClaim) (*gate
 	ref := claims.Account(claim)
 	current := r.accounts[ref]
 	config, version, err := accountstore.Read(ctx, r.Cache, r.Namespace, ref)
-	if current != nil && (err != nil || version == current.version) { // the manager puts a deleted Secret back
+	if current != nil && (err != nil || version == current.version) {
 		current.claims.Insert(claim.Name)
-		return current.Account, nil
+		return current.Account, nil //nolint:nilerr // The manager puts a deleted Secret back.
 	} else if err != nil {
 		return nil, err
 	}

@@ -138,7 +138,7 @@ func (r *runner) await(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
 		case err != nil:
 			// To give up now would leave it billing, since it could not be deleted either.
 			r.progress("Waiting for the API server: "+err.Error(), nil)
-			return false, nil
+			return false, nil //nolint:nilerr // It has been shown.
 		}
 		*sandbox = *latest
 		return false, nil

@@ -19,11 +19,12 @@ const managerName, gatewayName = "nebula-controller-manager", "nebula-gateway"
 
 func (d *Doctor) checkGateway(ctx context.Context) []v1alpha1.Finding {
 	check := finding.Check{Name: "gateway"}
-	if d.release == "" {
+	switch {
+	case d.release == "":
 		check.Skip(askAdministrator, "Nebula's namespace is not known")
-	} else if d.read(ctx, &check, "Deployment "+gatewayName, client.ObjectKey{Namespace: d.release, Name: gatewayName}, &appsv1.Deployment{}) {
+	case d.read(ctx, &check, "Deployment "+gatewayName, client.ObjectKey{Namespace: d.release, Name: gatewayName}, &appsv1.Deployment{}):
 		return check.Or("it is not installed, so Services do not reach Pods on providers")
-	} else if len(check.Findings) == 0 {
+	case len(check.Findings) == 0:
 		d.checkDeployment(ctx, &check, gatewayName, "Services do not reach Pods on providers")
 	}
 	return check.Or("every replica is Ready")

@@ -183,8 +183,10 @@ func (b *bench) timeDownload(p *route) {
 	buffer := make([]byte, 1<<20)
 	b.Expect(conn.Read(buffer)).Error().NotTo(HaveOccurred(), p.name)
 	total, began := 0, time.Now()
-	for n := 0; err == nil && time.Since(began) < *gatewayWindow; total += n {
+	for err == nil && time.Since(began) < *gatewayWindow {
+		var n int
 		n, err = conn.Read(buffer)
+		total += n
 	}
 	b.Expect(err).NotTo(HaveOccurred(), p.name)
 	p.rates = append(p.rates, float64(total)/time.Since(began).Seconds())

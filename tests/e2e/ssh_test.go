@@ -159,8 +159,8 @@ func (l *laptop) copiesFiles() {
 }
 
 func (l *laptop) forwardsPorts() {
-	// The local ends are Unix sockets, which no other test can take.
-	sockets, err := os.MkdirTemp("", "ssh") //nolint:usetesting // A test's name would make a socket's path too long.
+	// The local ends are Unix sockets, which no other test can take. A test's name would make their paths too long.
+	sockets, err := os.MkdirTemp("", "ssh")
 	l.Expect(err).NotTo(HaveOccurred())
 	defer os.RemoveAll(sockets)
 	cmd := l.openSSH("ssh", "-L", sockets+"/direct:127.0.0.1:8080", "-D", sockets+"/socks", l.host,
