@@ -88,9 +88,9 @@ func (s *session) pools(cmd *cobra.Command, _ []string, prefix string) ([]string
 
 // suggest is ask for a shell that is waiting to complete a word. Any failure is an empty answer.
 func (s *session) suggest(cmd *cobra.Command, question v1alpha1.ReviewSpec) *v1alpha1.ReviewStatus {
-	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
-	defer cancel()
 	if c, err := s.connect(); err == nil {
+		ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(c.config.Timeout, 3*time.Second))
+		defer cancel()
 		if answer, err := c.ask(ctx, c.namespace, question); err == nil {
 			return answer
 		}

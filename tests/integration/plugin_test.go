@@ -82,9 +82,15 @@ func (w *world) reserve() {
 func (u *pluginUser) nebula(args ...string) printed { return u.pipe("", args...) }
 
 func (u *pluginUser) pipe(stdin string, args ...string) printed {
+	return u.until(context.Background(), stdin, args...)
+}
+
+// until runs a command that is interrupted when ctx ends.
+func (u *pluginUser) until(ctx context.Context, stdin string, args ...string) printed {
 	var out, errOut strings.Builder
-	args = append([]string{"kubectl-nebula", args[0], "--kubeconfig", u.kubeconfig}, args[1:]...)
-	status := cli.Main(context.Background(), args, genericiooptions.IOStreams{In: strings.NewReader(stdin), Out: &out, ErrOut: &errOut})
+	// The plugin's own limits suit a person, not a busy machine under the race detector.
+	args = append([]string{"kubectl-nebula", args[0], "--kubeconfig", u.kubeconfig, "--request-timeout=2m"}, args[1:]...)
+	status := cli.Main(ctx, args, genericiooptions.IOStreams{In: strings.NewReader(stdin), Out: &out, ErrOut: &errOut})
 	return printed{out.String(), errOut.String(), status}
 }
 
@@ -154,6 +160,13 @@ func TestOffersShowPricesAndWhatCannotBeTaken(t *testing.T) {
 	w.Expect(tenant.nebula("offers", "-o", "wide")).To(failWith("use json or yaml"))
 }
 
+// awaitJournal returns once what the namespace has spent is saved.
+func (w *world) awaitJournal() {
+	w.t.Helper()
+	w.await(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "nebula-spend"}},
+		HaveField("Data", ContainElement(ContainSubstring(w.name))))
+}
+
 func TestSpendByNamespaceOutlivesItsPodsAndTheManager(t *testing.T) {
 	w := alone(t)
 	cloud.Set(w.first, memory.Faults{Price: 3600 * 1_000_000})
@@ -167,11 +180,7 @@ func TestSpendByNamespaceOutlivesItsPodsAndTheManager(t *testing.T) {
 	}
 	before := own()
 	w.Expect(before).To(And(HaveField("Hourly", "0.00"), HaveField("Month", Not(Equal("0.000000")))))
-	w.Eventually(func() (map[string]string, error) {
-		var journal corev1.ConfigMap
-		err := admin.Get(t.Context(), client.ObjectKey{Namespace: systemNamespace, Name: "nebula-spend"}, &journal)
-		return journal.Data, err
-	}).Should(ContainElement(ContainSubstring(w.name)))
+	w.awaitJournal()
 
 	w.restart(func() {
 		w.Expect(tenant.answer("", "doctor", "--request-timeout=5s").Findings).To(ContainElements(

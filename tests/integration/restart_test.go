@@ -142,6 +142,11 @@ func TestPodCostsFiveWritesUpAndThreeDown(t *testing.T) {
 	// A fleet's first Pod also puts the finalizer on the node, and its last takes that off.
 	place()
 	w.await(mainNode(), beProtected())
+	// The first Pod to end also creates the journal of spend.
+	first := place()
+	w.delete(first)
+	w.awaitGone(claimOf(first))
+	w.awaitJournal()
 
 	up := manager.record()
 	pod := place()
@@ -150,8 +155,13 @@ func TestPodCostsFiveWritesUpAndThreeDown(t *testing.T) {
 	down := manager.record()
 	w.delete(pod)
 	w.awaitGone(pod)
+	// The Pods that end in the same second share this one.
+	journal := request{http.MethodPut, "/api/v1/namespaces/" + systemNamespace + "/configmaps/nebula-spend"}
+	w.Eventually(down).Should(ContainElement(journal))
+	w.awaitGone(claimOf(pod))
 	w.awaitCalls("List", 2)
-	w.Expect(writesOf(down())).To(HaveLen(3))
+	own := Not(Equal(journal))
+	w.Expect(writesOf(down())).To(ConsistOf(own, own, own, journal))
 }
 
 func TestSteadyFleetIsSilentEvenAcrossARestart(t *testing.T) {

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -49,6 +50,17 @@ func TestRunStartsResumesAndNeverAbandonsASandbox(t *testing.T) {
 	}
 
 	cloud.Set(w.first, memory.Faults{Queue: true})
+	cloud.Set(w.second, memory.Faults{Queue: true})
+	interrupted := func(name string, flags ...string) printed {
+		ctx, interrupt := context.WithCancel(t.Context())
+		defer interrupt()
+		ended := make(chan printed, 1)
+		go func() { ended <- tenant.until(ctx, "", append([]string{"run", name}, flags...)...) }()
+		w.await(named(name), HaveField("Status.Phase", v1alpha1.SandboxProvisioning))
+		interrupt()
+		return <-ended
+	}
+	w.Expect(interrupted("dropped", "--pool", w.name)).To(failWith("Deleted Sandbox dropped"))
 	w.Expect(tenant.nebula("run", "slow", "--pool", w.name, "--timeout=2s")).To(HaveField("Status", 1))
 	var left v1alpha1.SandboxList
 	w.Expect(admin.List(t.Context(), &left, client.InNamespace(w.name))).To(Succeed())
@@ -56,9 +68,7 @@ func TestRunStartsResumesAndNeverAbandonsASandbox(t *testing.T) {
 
 	w.edit(dev, func() { dev.Spec.Suspend = true })
 	w.await(dev, HaveField("Status.Phase", v1alpha1.SandboxSuspended))
-	cloud.Set(w.second, memory.Faults{Queue: true})
-	w.Expect(tenant.nebula("run", "dev", "--timeout=1s")).To(And(
-		failWith("Suspended Sandbox dev again"), HaveField("Err", Not(ContainSubstring("set spec.suspend")))))
+	w.Expect(interrupted("dev")).To(And(failWith("Suspended Sandbox dev again"), HaveField("Err", Not(ContainSubstring("set spec.suspend")))))
 	w.Expect(w.now(dev)).To(HaveField("Spec.Suspend", true))
 	w.delete(dev)
 }
@@ -89,7 +99,9 @@ func TestRunWaitsForTheDiskOfADeletedSandboxButNotForOneThatIsTooSmall(t *testin
 		failWith("has 10Gi and cannot grow to 20Gi"), HaveField("Err", Not(ContainSubstring("Deleted")))))
 
 	ended := make(chan printed, 1)
-	go func() { ended <- tenant.nebula("run", "dev", "-d", "--pool", w.name, "--disk", "data:10Gi:/work", "--timeout=1m") }()
+	go func() {
+		ended <- tenant.nebula("run", "dev", "-d", "--pool", w.name, "--disk", "data:10Gi:/work", "--timeout=1m")
+	}()
 	w.await(disk, HaveField("Labels", HaveKeyWithValue(v1alpha1.LabelSandbox, "dev")))
 	w.delete(pod)
 	w.Expect(<-ended).To(HaveField("Status", 0))

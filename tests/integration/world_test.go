@@ -22,6 +22,7 @@ import (
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
+	"github.com/nebula/nebula/internal/disks"
 	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/tests/clouds/memory"
@@ -62,9 +63,12 @@ func (w *world) checkPromises() {
 	ctx := context.Background()
 	cloud.Set(w.first, memory.Faults{})
 	cloud.Set(w.second, memory.Faults{})
-	w.Expect(admin.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(w.name), client.GracePeriodSeconds(0))).To(Succeed())
-	w.Eventually(w.billing).Should(BeEmpty(), "an instance leaked")
-	w.Eventually(w.claims).Should(BeEmpty(), "a claim leaked")
+	w.Eventually(func(g Gomega) {
+		// Again each time: a Sandbox's Pod may have been on its way, and there is no garbage collector here.
+		g.Expect(admin.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(w.name), client.GracePeriodSeconds(0))).To(Succeed())
+		g.Expect(w.billing()).To(BeEmpty(), "an instance leaked")
+		g.Expect(w.claims()).To(BeEmpty(), "a claim leaked")
+	}).Should(Succeed())
 
 	runs := map[string]int{}
 	for _, instance := range w.ledger() {
@@ -90,6 +94,13 @@ func checkIntent(req providers.LaunchRequest) {
 	if err != nil || claim == nil || claim.UID != req.Key.Claim || claim.Spec.Attempt != req.Key.Attempt ||
 		claim.Spec.Region != req.Offer.Region || !slices.Contains(claim.Finalizers, v1alpha1.TerminationFinalizer) {
 		unrecordedLaunches.Store(req.Offer.Region, fmt.Sprintf("launch %v came before its claim: %+v, %v", req.Key, claim, err))
+	}
+	for _, volume := range req.Disks {
+		var disk v1alpha1.Disk
+		err := admin.Get(context.Background(), client.ObjectKey{Namespace: req.Pod.Namespace, Name: volume.Name}, &disk)
+		if err != nil || disks.Key(&disk) != volume.Key || !slices.Contains(disk.Finalizers, v1alpha1.DiskFinalizer) {
+			unrecordedLaunches.Store(req.Offer.Region, fmt.Sprintf("launch %v came before its Disk's key and finalizer: %+v, %v", req.Key, disk, err))
+		}
 	}
 }
 
