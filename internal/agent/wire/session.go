@@ -12,7 +12,7 @@ const (
 	// MaxWrite is the most that a session writes to its transport at once.
 	MaxWrite = 512 << 10
 
-	// linger is how long a write waits for others to join it.
+	// linger is how long a write waits for others to join it, unless data comes.
 	linger = 2 * time.Millisecond
 	// window is how much of one stream may be in flight. It keeps a slow round trip from throttling a copy.
 	window = 2 << 20
@@ -50,12 +50,14 @@ type link struct {
 	mu      sync.Mutex
 	changed *sync.Cond
 	pending []byte
-	closed  bool
+	// hurry is signalled when pending has data, which someone may be waiting to answer.
+	hurry  chan struct{}
+	closed bool
 }
 
 func newLink(transport io.ReadWriteCloser) *link {
 	reader, writer := io.Pipe()
-	l := &link{PipeReader: reader, transport: transport}
+	l := &link{PipeReader: reader, transport: transport, hurry: make(chan struct{}, 1)}
 	l.changed = sync.NewCond(&l.mu)
 	go func() {
 		_, err := io.Copy(writer, transport)
@@ -79,6 +81,10 @@ func (l *link) Write(p []byte) (n int, err error) {
 			l.pending, n = append(l.pending, p[n:end]...), end
 			l.changed.Broadcast()
 		}
+	}
+	// yamux writes its own headers, which begin with a zero, apart from our frames.
+	if len(p) > 0 && Kind(p[0]) == KindData && len(l.hurry) == 0 {
+		l.hurry <- struct{}{}
 	}
 	return n, nil
 }
@@ -104,8 +110,14 @@ func (l *link) take() []byte {
 	}
 	if len(l.pending) < maxData && !l.closed {
 		l.mu.Unlock()
-		time.Sleep(linger)
+		select {
+		case <-l.hurry:
+		case <-time.After(linger):
+		}
 		l.mu.Lock()
+	}
+	if len(l.hurry) > 0 {
+		<-l.hurry
 	}
 	if l.closed {
 		return nil

@@ -72,6 +72,27 @@ func TestSmallWritesAreGatheredAndLargeOnesSplit(t *testing.T) {
 	})
 }
 
+func TestDataWaitsForNothingAndCostsOneWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := NewWithT(t)
+		in, _ := io.Pipe()
+		writes := make(chan int, 100)
+		session, err := Client(recorder{in, io.Discard, writes})
+		g.Expect(err).NotTo(HaveOccurred())
+		defer session.Close()
+		stream, err := session.OpenStream()
+		g.Expect(err).NotTo(HaveOccurred())
+		began := time.Now()
+		for range 3 {
+			g.Expect(NewFramer(stream).Send(KindData, []byte("ping"))).To(Succeed())
+			synctest.Wait()
+			g.Expect(writes).To(HaveLen(1))
+			<-writes
+		}
+		g.Expect(time.Since(began)).To(BeZero())
+	})
+}
+
 func TestAnOpenStreamSaysNothingForADay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewWithT(t)
