@@ -21,6 +21,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula/nebula/internal/claims"
+	"github.com/nebula/nebula/internal/forward"
 	"github.com/nebula/nebula/internal/kubeletapi"
 	"github.com/nebula/nebula/tests/cluster"
 )
@@ -39,7 +41,7 @@ var (
 // route is one way to a server, and what has been measured of it.
 type route struct {
 	name              string
-	echo, source      string
+	dial              func(port int32) (io.ReadWriteCloser, error)
 	trips, firstTrips []time.Duration
 	rates             []float64
 }
@@ -65,8 +67,8 @@ func TestGatewayBesideAPlainTLSRelay(t *testing.T) {
 	log, err := b.Clientset.CoreV1().Pods(b.namespace).GetLogs("aws", &corev1.PodLogOptions{}).DoRaw(b.ctx)
 	b.Expect(err).NotTo(HaveOccurred())
 	direct := routeTo("Straight to the `aws` machine", strings.TrimSpace(string(log)))
-	relay := &route{name: "Plain TLS relay to it", echo: b.relayTo(direct.echo), source: b.relayTo(direct.source)}
-	paths := append([]*route{direct, relay}, gateways...)
+	relay := b.relayTo(direct)
+	paths := slices.Concat([]*route{direct, relay}, gateways, []*route{b.portForwardTo("kubernetes")})
 
 	// They take turns, so that a busy spell of the machine's is shared.
 	for range *gatewayRounds {
@@ -92,7 +94,22 @@ func median[T time.Duration | float64](samples []T) T {
 }
 
 func routeTo(name, host string) *route {
-	return &route{name: name, echo: net.JoinHostPort(host, strconv.Itoa(echoPort)), source: net.JoinHostPort(host, strconv.Itoa(sourcePort))}
+	return &route{name: name, dial: func(port int32) (io.ReadWriteCloser, error) {
+		return net.DialTimeout("tcp", net.JoinHostPort(host, strconv.Itoa(int(port))), 10*time.Second)
+	}}
+}
+
+// portForwardTo is the member's own channel to a Pod, with no gateway. The member is this cluster.
+func (b *bench) portForwardTo(name string) *route {
+	var pod corev1.Pod
+	b.Expect(b.Get(b.ctx, client.ObjectKey{Namespace: b.namespace, Name: name}, &pod)).To(Succeed())
+	claim, err := claims.ForPod(b.ctx, b.Client, &pod)
+	b.Expect(claim, err).NotTo(BeNil())
+	namespace, remote, _ := strings.Cut(claim.Status.InstanceID, "/")
+	target := b.Clientset.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(remote).SubResource("portforward")
+	return &route{name: "The member's port-forward alone", dial: func(port int32) (io.ReadWriteCloser, error) {
+		return forward.Dial(b.ctx, b.Config, target.URL(), port)
+	}}
 }
 
 // serve starts the server on a provider, and returns its cluster IP once that answers.
@@ -109,7 +126,7 @@ func (b *bench) serve(provider string) string {
 	}
 	b.t.Cleanup(func() { b.Expect(b.Remove(b.ctx, pod)).To(Succeed()) })
 	b.Eventually(func() error {
-		conn, err := net.DialTimeout("tcp", routeTo("", service.Spec.ClusterIP).echo, time.Second)
+		conn, err := routeTo("", service.Spec.ClusterIP).dial(echoPort)
 		if err != nil {
 			return err
 		}
@@ -119,11 +136,11 @@ func (b *bench) serve(provider string) string {
 	return service.Spec.ClusterIP
 }
 
-// relayTo returns an address whose connections reach another over one TLS 1.3 hop, with io.Copy at each end.
-func (b *bench) relayTo(address string) string {
+// relayTo puts one TLS 1.3 hop before a route, with io.Copy at each end.
+func (b *bench) relayTo(server *route) *route {
 	certificate, err := kubeletapi.SelfSigned("relay")
 	b.Expect(err).NotTo(HaveOccurred())
-	hop := func(wrap func(net.Listener) net.Listener, dial func() (net.Conn, error)) string {
+	hop := func(wrap func(net.Listener) net.Listener, dial func() (io.ReadWriteCloser, error)) string {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		b.Expect(err).NotTo(HaveOccurred())
 		b.t.Cleanup(func() { listener.Close() })
@@ -141,16 +158,20 @@ func (b *bench) relayTo(address string) string {
 		}()
 		return listener.Addr().String()
 	}
-	far := hop(func(l net.Listener) net.Listener {
-		return tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{*certificate}})
-	}, func() (net.Conn, error) { return net.Dial("tcp", address) })
-	return hop(func(l net.Listener) net.Listener { return l },
-		func() (net.Conn, error) { return tls.Dial("tcp", far, &tls.Config{InsecureSkipVerify: true}) })
+	near := map[int32]string{}
+	for _, port := range []int32{echoPort, sourcePort} {
+		far := hop(func(l net.Listener) net.Listener {
+			return tls.NewListener(l, &tls.Config{Certificates: []tls.Certificate{*certificate}})
+		}, func() (io.ReadWriteCloser, error) { return server.dial(port) })
+		near[port] = hop(func(l net.Listener) net.Listener { return l },
+			func() (io.ReadWriteCloser, error) { return tls.Dial("tcp", far, &tls.Config{InsecureSkipVerify: true}) })
+	}
+	return &route{name: "Plain TLS relay to it", dial: func(port int32) (io.ReadWriteCloser, error) { return net.Dial("tcp", near[port]) }}
 }
 
-func trip(conn net.Conn) error {
+func trip(conn io.ReadWriteCloser) error {
 	message := make([]byte, 256)
-	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	defer time.AfterFunc(time.Minute, func() { conn.Close() }).Stop()
 	if _, err := conn.Write(message); err != nil {
 		return err
 	}
@@ -162,7 +183,7 @@ func (b *bench) timeTrips(p *route) {
 	const connections, trips = 10, 20
 	for range connections {
 		began := time.Now()
-		conn, err := net.Dial("tcp", p.echo)
+		conn, err := p.dial(echoPort)
 		b.Expect(err).NotTo(HaveOccurred(), p.name)
 		b.Expect(trip(conn)).To(Succeed(), p.name)
 		p.firstTrips = append(p.firstTrips, time.Since(began))
@@ -177,7 +198,7 @@ func (b *bench) timeTrips(p *route) {
 }
 
 func (b *bench) timeDownload(p *route) {
-	conn, err := net.Dial("tcp", p.source)
+	conn, err := p.dial(sourcePort)
 	b.Expect(err).NotTo(HaveOccurred(), p.name)
 	defer conn.Close()
 	buffer := make([]byte, 1<<20)
