@@ -15,7 +15,7 @@ type Instance struct {
 	RoleARN         string
 	TemplateVersion int64
 	// UserData is not in base64.
-	UserData []byte
+	UserData []byte `json:",omitempty"`
 }
 
 // Machine is what runs an instance.

@@ -34,6 +34,9 @@ const (
 	ClusterName     = "lab"
 )
 
+// CredentialsFile is a shared credentials file with the product's key.
+const CredentialsFile = "[default]\naws_access_key_id = " + AccessKeyID + "\naws_secret_access_key = " + SecretAccessKey + "\n"
+
 // consoleKeyID marks the calls of a test, which stay out of the ledger and get no faults.
 const consoleKeyID = "AKIAEKSCONSOLE000001"
 

@@ -33,6 +33,9 @@ type Options struct {
 	InstanceID string
 	// Zone defaults to us-east-1a.
 	Zone string
+	// Files are added to the image as executables, by absolute path. If /usr/local/sbin/cloud-init is one of them, it
+	// is run in place of the user data.
+	Files map[string][]byte
 }
 
 // Machine is a running instance.
@@ -90,6 +93,12 @@ func (m *Machine) start(ctx context.Context) (err error) {
 	if err := errors.Join(os.CopyFS(m.dir, image), os.WriteFile(filepath.Join(m.dir, "user-data"), m.metadata.UserData, 0o600)); err != nil {
 		return err
 	}
+	for name, content := range m.metadata.Files {
+		file := filepath.Join(m.dir, "files", name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, content, 0o755)); err != nil {
+			return err
+		}
+	}
 	m.cgroup = cgroup(filepath.Join(os.Getenv("NEBULA_E2E_CGROUP"), filepath.Base(m.dir)))
 
 	cmd := exec.Command("bash", filepath.Join(m.dir, "image", "boot"), m.dir, string(m.cgroup), kubelet)
@@ -111,7 +120,7 @@ func (m *Machine) start(ctx context.Context) (err error) {
 	}
 	m.server.Handler = m.metadata.handler()
 	go m.server.Serve(listener) //nolint:errcheck // It ends when the machine does.
-	_, err = io.WriteString(wired, "ip-"+strings.ReplaceAll(m.IP(), ".", "-")+"\n")
+	_, err = io.WriteString(wired, m.Hostname()+"\n")
 	if err == nil {
 		go func() {
 			<-m.done
@@ -143,6 +152,9 @@ func (m *Machine) powerOn(cmd *exec.Cmd) error {
 
 // IP is the machine's address, which the caller's network reaches.
 func (m *Machine) IP() string { return m.link.address() }
+
+// Hostname is the machine's name, which is made from its address as on EC2.
+func (m *Machine) Hostname() string { return "ip-" + strings.ReplaceAll(m.IP(), ".", "-") }
 
 // Done is closed once the machine is off, by its own doing or by Stop.
 func (m *Machine) Done() <-chan struct{} { return m.done }
