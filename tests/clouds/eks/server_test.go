@@ -105,6 +105,7 @@ func TestAccessEntriesFollowTheClustersMode(t *testing.T) {
 	g.Expect(client.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: lab})).To(HaveField("Cluster", And(
 		HaveField("Endpoint", new("https://127.0.0.1:6443")), HaveField("CertificateAuthority.Data", new("Y2E=")),
 		HaveField("ResourcesVpcConfig.VpcId", HaveValue(HavePrefix("vpc-"))), HaveField("KubernetesNetworkConfig.ServiceIpv4Cidr", new("10.96.0.0/16")),
+		HaveField("ResourcesVpcConfig.ClusterSecurityGroupId", HaveValue(HavePrefix("sg-"))),
 		HaveField("AccessConfig.AuthenticationMode", ekstypes.AuthenticationModeApiAndConfigMap))))
 
 	create := func(cluster, token string) string {

@@ -28,8 +28,9 @@ def create_cluster(moto, self):
     cluster = self.eks_backend.clusters[name]
     cluster.endpoint, cluster.certificate_authority = api_server["endpoint"], {"data": api_server["ca"]}
     cluster.access_config, cluster.entries = self._get_param("accessConfig") or {"authenticationMode": "CONFIG_MAP"}, {}
-    subnet = next(iter(cluster.resources_vpc_config.get("subnetIds", [])), None)
-    cluster.resources_vpc_config["vpcId"] = subnet and ec2_of(self).get_subnet(subnet).vpc_id
+    vpc = ec2_of(self).get_subnet(cluster.resources_vpc_config["subnetIds"][0]).vpc_id
+    group = ec2_of(self).create_security_group(f"eks-cluster-sg-{name}", "The cluster's own", vpc_id=vpc)
+    cluster.resources_vpc_config.update(vpcId=vpc, clusterSecurityGroupId=group.id)
     return result
 
 
