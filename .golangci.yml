@@ -53,7 +53,7 @@ linters:
             - pkg: github.com/nebula/nebula/tests
               desc: only tests import test helpers
         concrete-providers:
-          files: ["!${base-path}/cmd/**", "!${base-path}/tests/**", "!$test"]
+          files: ["!${base-path}/cmd/**", "!${base-path}/providers/aws/groups/**", "!${base-path}/tests/**", "!$test"]
           deny:
             - pkg: github.com/nebula/nebula/providers/
               desc: only cmd imports a concrete provider; use the interfaces in package providers

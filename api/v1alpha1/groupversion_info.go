@@ -22,6 +22,7 @@ var (
 			&NodePool{}, &NodePoolList{},
 			&NodeClaim{}, &NodeClaimList{},
 			&Disk{}, &DiskList{},
+			&InstanceGroup{}, &InstanceGroupList{},
 			&Queue{}, &QueueList{},
 			&Sandbox{}, &SandboxList{},
 			&SandboxSet{}, &SandboxSetList{},

@@ -287,6 +287,50 @@ expose:
     # One of the Gateway's listeners. The default is all that match the host.
     #> sectionName: ""
 
+# @section InstanceGroups
+
+# Creates and upgrades this EKS cluster's worker nodes. Its Pod takes the manager's image, `extraEnv`, `extraVolumes`,
+# `extraVolumeMounts`, labels, annotations and scheduling values.
+instanceGroups:
+  # Runs the controller, which can create IAM roles and admit nodes. Without it, groups run on and nothing about them changes.
+  enabled: false
+  # The namespaces whose InstanceGroups are honoured. Whoever may write one there controls nodes of the cluster.
+  # @schema items: {type: [string, integer], pattern: '^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'}
+  namespaces: []
+  # The CRDs that strategy `crd` may create, such as `rollingupgrades.upgrademgr.keikoproj.io`. With any, the `namespaces` must exist.
+  # @schema items: {type: string, pattern: '^[a-z][-a-z0-9]*(\.[a-z0-9][-a-z0-9]*){2,}$'}
+  strategyResources: []
+  serviceAccount:
+    # Annotations for its ServiceAccount, such as IRSA's `eks.amazonaws.com/role-arn`.
+    annotations: {}
+  # Give one source of credentials, or give its ServiceAccount a role. With neither, it signs in with the keys of `providers.aws`.
+  # @schema dependencies: {accessKeyID: [secretAccessKey], secretAccessKey: [accessKeyID]}
+  aws: {}
+    # The cluster's region. Unset, it is the one that IRSA or the credentials name, or else `us-east-1`.
+    # @schema pattern: '^([a-z]{2,4}(-[a-z]+)+-\d{1,2})?$'
+    #> region: ""
+    # The access key's ID, for `--set-file`. Needs `secretAccessKey`.
+    #> accessKeyID: ""
+    # The access key's secret, for `--set-file`. Needs `accessKeyID`.
+    #> secretAccessKey: ""
+    # Instead of the key pair: a whole AWS credentials file, for `--set-file`. At most 64 KiB.
+    #> credentialsFile: ""
+    # The profile to use from the credentials file.
+    # @schema type: [string, integer]
+    #> profile: ""
+    # Instead of the key pair: a Secret in the release's namespace with the keys `AWS_ACCESS_KEY_ID` and
+    # `AWS_SECRET_ACCESS_KEY`, or `credentialsFile`.
+    #> existingSecret: ""
+    # Another API address, as an `http://` or `https://` URL.
+    # @schema pattern: '^(https?://\S+)?$'
+    #> endpoint: ""
+  # Its requests and limits.
+  resources:
+    # What the scheduler reserves.
+    requests: {cpu: 10m, memory: 64Mi}
+    # None by default, because memory grows with the number of nodes.
+    #> limits: {}
+
 # @section The manager's Pods
 
 # Every replica serves admission; the leader runs the controllers.

@@ -1,4 +1,5 @@
-// Command manager runs Nebula's controllers, admission webhooks and kubelet API, or as `manager gateway` its gateway.
+// Command manager runs Nebula's controllers, admission webhooks and kubelet API. As `manager gateway` it runs the
+// gateway, and as `manager instance-groups` the controller of InstanceGroups.
 package main
 
 import (
@@ -15,6 +16,7 @@ import (
 	"github.com/nebula/nebula/internal/version"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/providers/aws"
+	"github.com/nebula/nebula/providers/aws/groups"
 	"github.com/nebula/nebula/providers/fake"
 	"github.com/nebula/nebula/providers/kubernetes"
 	"github.com/nebula/nebula/providers/modal"
@@ -30,10 +32,14 @@ func main() {
 	}
 
 	run, stopped, args := app.Run, "the manager stopped", os.Args[1:]
+	options := app.DefaultOptions()
 	if len(args) > 0 && args[0] == "gateway" {
 		run, stopped, args = app.RunGateway, "the gateway stopped", args[1:]
+	} else if len(args) > 0 && args[0] == "instance-groups" {
+		run, stopped, args = app.RunInstanceGroups, "the InstanceGroup controller stopped", args[1:]
+		options.OpenGroups = groups.Open
+		options.BindGroupFlags(flag.CommandLine)
 	}
-	options := app.DefaultOptions()
 	options.BindFlags(flag.CommandLine)
 	// An error's message names its cause. Its stack would only show where it was logged.
 	logging := zap.Options{StacktraceLevel: zapcore.PanicLevel}

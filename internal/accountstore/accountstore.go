@@ -1,4 +1,4 @@
-// Package accountstore names the Secrets in which the manager keeps its accounts, and reads them for the gateway.
+// Package accountstore reads the Secrets that describe accounts: the administrator's, and the manager's copies of them.
 package accountstore
 
 import (

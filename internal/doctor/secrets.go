@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/internal/finding"
 	"github.com/nebula/nebula/providers"
 )
@@ -50,6 +51,8 @@ func (d *Doctor) checkSecrets(ctx context.Context) []v1alpha1.Finding {
 		value, fix := "providers."+provider, "create it, or correct the value"
 		if region := secret.Labels[v1alpha1.LabelRegion]; region != "" {
 			value += ".clusters." + region
+		} else if provider == accountstore.InstanceGroups {
+			value = "instanceGroups.aws"
 		}
 		if meant := cmp.Or(closest(wanted, unnamed), holding(secrets, unnamed, signIn[provider])); meant != "" {
 			fix = fmt.Sprintf("did you mean %s? Run helm upgrade --reuse-values --set %s.existingSecret=%s", meant, value, meant)

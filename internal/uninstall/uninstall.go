@@ -92,6 +92,7 @@ func (h *Hook) consent(ctx context.Context) (manager *appsv1.Deployment, drain b
 		return nil, false, err
 	}
 	_, err = h.refuseIfStoring(ctx)
+	err = errors.Join(err, h.refuseIfGrouped(ctx))
 	if h.Drain || strings.EqualFold(manager.Annotations[AnnotationDrain], "true") {
 		return manager, true, err
 	}
@@ -159,7 +160,7 @@ func (h *Hook) awaitEmpty(ctx context.Context, remover remover, drain bool) erro
 		// After the claims, since only a claim pins a Disk.
 		pinned, err := h.refuseIfStoring(ctx)
 		// Last, so that it comes just before claims or leftovers are deleted.
-		if err := errors.Join(err, h.stillRemoving(ctx, remover)); err != nil {
+		if err := errors.Join(err, h.refuseIfGrouped(ctx), h.stillRemoving(ctx, remover)); err != nil {
 			return false, err
 		}
 		if going = pinned; len(claims.Items) == 0 {

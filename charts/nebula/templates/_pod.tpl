@@ -1,6 +1,6 @@
 {{/* What every Pod of the chart has in common: it runs our image, on a real node, under restricted Pod Security. */}}
 {{- define "nebula.pod" -}}
-serviceAccountName: nebula-controller-manager
+serviceAccountName: {{ get . "serviceAccount" | default "nebula-controller-manager" }}
 securityContext:
   runAsNonRoot: true
   seccompProfile:

@@ -89,11 +89,11 @@ enabled) and implied, which is true when credentials or a cluster turn the provi
 {{/*
 The Secrets of a provider that signs in with a pair of tokens. Takes root, provider, and for each of
 id and secret the name of its value and (idKey, secretKey) its key in the Secret. Any settings are
-the provider's own.
+the provider's own. Values that are not under providers come as path and values.
 */}}
 {{- define "nebula.cloudSecrets" -}}
-{{- $path := printf "providers.%s" .provider -}}
-{{- $values := get (.root.Values.providers | default dict) .provider | default dict -}}
+{{- $path := .path | default (printf "providers.%s" .provider) -}}
+{{- $values := .values | default (get (.root.Values.providers | default dict) .provider) | default dict -}}
 {{- $id := include "nebula.token" (dict "name" (printf "%s.%s" $path .id) "value" (get $values .id)) -}}
 {{- $secret := include "nebula.token" (dict "name" (printf "%s.%s" $path .secret) "value" (get $values .secret)) -}}
 {{- $file := include "nebula.fileText" (dict "name" (printf "%s.credentialsFile" $path) "value" $values.credentialsFile "maxKiB" 64) -}}

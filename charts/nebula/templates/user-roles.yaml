@@ -13,7 +13,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [nebula.inftyai.com]
-    resources: [sandboxes, sandboxsets, disks, nodepools, queues, nodeclaims]
+    resources: [sandboxes, sandboxsets, disks, instancegroups, nodepools, queues, nodeclaims]
     verbs: [get, list, watch]
   - apiGroups: [nebula.inftyai.com]
     resources: [sandboxsets/scale]

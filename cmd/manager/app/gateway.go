@@ -24,19 +24,21 @@ import (
 // drainQuiet is how long a stopping gateway waits for callers whose proxy has not yet heard of that.
 const drainQuiet = 5 * time.Second
 
+// settingsIn caches a namespace's Secrets, but not Helm's history.
+func settingsIn(namespace string) cache.ByObject {
+	return cache.ByObject{Namespaces: map[string]cache.Config{namespace: {}}, Field: fields.OneTermEqualSelector("type", string(corev1.SecretTypeOpaque))}
+}
+
 // RunGateway runs a replica of the gateway. When ctx ends it serves on until its connections have; the kubelet bounds that.
 func RunGateway(ctx context.Context, restConfig *rest.Config, o Options) error {
 	if o.Namespace == "" {
-		return errors.New("set --namespace or $POD_NAMESPACE to the release's namespace")
+		return errNoNamespace
 	}
 	mgr, err := ctrl.NewManager(restConfig, ctrl.Options{
 		Scheme: Scheme(),
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
-			ByObject: map[client.Object]cache.ByObject{&corev1.Secret{}: {
-				Namespaces: map[string]cache.Config{o.Namespace: {}},
-				Field:      fields.OneTermEqualSelector("type", string(corev1.SecretTypeOpaque)), // not Helm's history
-			}},
+			ByObject:         map[client.Object]cache.ByObject{&corev1.Secret{}: settingsIn(o.Namespace)},
 		},
 		Controller:             config.Controller{SkipNameValidation: new(true)},
 		HealthProbeBindAddress: o.ProbeAddress,

@@ -10,10 +10,14 @@ import (
 	"time"
 
 	"github.com/nebula/nebula/controllers/expose"
+	"github.com/nebula/nebula/controllers/instancegroup"
 	"github.com/nebula/nebula/controllers/workload"
+	"github.com/nebula/nebula/internal/nodegroup"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/providers"
 )
+
+var errNoNamespace = errors.New("set --namespace or $POD_NAMESPACE to the release's namespace")
 
 // Options configure the manager. The chart sets the flags; the other fields exist for tests.
 type Options struct {
@@ -40,6 +44,10 @@ type Options struct {
 	LostReplyDelay time.Duration
 	// StatusDelay gathers changes to a pool or queue into one write. SpendInterval is how often spend is saved while nothing changes.
 	StatusDelay, SpendInterval time.Duration
+
+	// Groups and OpenGroups are for RunInstanceGroups.
+	Groups     instancegroup.Config
+	OpenGroups nodegroup.Opener
 }
 
 // DefaultOptions returns the options of a manager that is given no flags.
@@ -63,6 +71,7 @@ func DefaultOptions() Options {
 		LostReplyDelay: 30 * time.Second,
 		StatusDelay:    time.Second,
 		SpendInterval:  time.Minute,
+		Groups:         instancegroup.Config{Poll: 5 * time.Second, Resync: time.Minute, VisibilityDelay: 30 * time.Second, UpdateRetry: 30 * time.Minute},
 	}
 }
 
@@ -81,10 +90,7 @@ func (o *Options) BindFlags(flags *flag.FlagSet) {
 		"Where /metrics is served over HTTPS to callers that the cluster authorizes. Defaults to nowhere.")
 	flags.StringVar(&o.PprofAddress, "pprof-bind-address", o.PprofAddress, "Where profiles are served. Defaults to nowhere.")
 	flags.IntVar(&o.WebhookPort, "webhook-port", o.WebhookPort, "The port of the admission webhooks.")
-	flags.Func("webhook-extra-dns-names", "More names for the webhook certificate, separated by commas.", func(names string) error {
-		o.WebhookExtraDNSNames = strings.FieldsFunc(names, func(r rune) bool { return r == ',' || r == ' ' })
-		return nil
-	})
+	flags.Func("webhook-extra-dns-names", "More names for the webhook certificate, separated by commas.", listFlag(&o.WebhookExtraDNSNames))
 	flags.IntVar(&o.KubeletPort, "kubelet-port", o.KubeletPort, "The port of the kubelet API.")
 	flags.BoolVar(&o.KubeletAuth, "kubelet-auth", o.KubeletAuth, "Authenticate and authorize callers of the kubelet API.")
 	flags.StringVar(&o.KubeletSigner, "kubelet-certificate-signer", o.KubeletSigner,
@@ -98,10 +104,23 @@ func (o *Options) BindFlags(flags *flag.FlagSet) {
 	o.Expose.BindFlags(flags)
 }
 
+// BindGroupFlags defines the flags that only RunInstanceGroups has.
+func (o *Options) BindGroupFlags(flags *flag.FlagSet) {
+	flags.Func("namespaces", "The namespaces whose InstanceGroups are honoured, separated by commas.", listFlag(&o.Groups.Namespaces))
+	flags.Func("strategy-resources", "The CRDs that strategy crd may create, as plural.group, separated by commas.", listFlag(&o.Groups.StrategyResources))
+}
+
+func listFlag(list *[]string) func(string) error {
+	return func(names string) error {
+		*list = strings.FieldsFunc(names, func(r rune) bool { return r == ',' || r == ' ' })
+		return nil
+	}
+}
+
 func (o *Options) validate() error {
 	var errs []error
 	if o.Namespace == "" {
-		errs = append(errs, errors.New("set --namespace or $POD_NAMESPACE to the release's namespace"))
+		errs = append(errs, errNoNamespace)
 	}
 	if net.ParseIP(o.NodeAddress) == nil {
 		errs = append(errs, fmt.Errorf("set --node-address or $POD_IP to this replica's IP address, not %q", o.NodeAddress))

@@ -220,6 +220,12 @@ rules:
 - apiGroups:
   - nebula.inftyai.com
   resources:
+  - instancegroups
+  verbs:
+  - list
+- apiGroups:
+  - nebula.inftyai.com
+  resources:
   - nodepools
   - queues
   - sandboxsets

@@ -1,4 +1,4 @@
-package account
+package accountstore
 
 import (
 	"testing"
@@ -10,7 +10,7 @@ import (
 
 func TestAFileKeepsItsProfileUntilAnotherIsNamed(t *testing.T) {
 	for named, want := range map[string]string{"": "gpus", "other": "other"} {
-		settings, err := merge("aws", nil, map[string]providers.Settings{
+		settings, err := Merge("aws", nil, map[string]providers.Settings{
 			"nebula-aws-settings":    {"profile": []byte(named)},
 			"nebula-aws-credentials": {"fileProfile": []byte("gpus")},
 		})

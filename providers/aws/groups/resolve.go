@@ -1,0 +1,103 @@
+package groups
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/nodegroup"
+)
+
+// Resolve implements nodegroup.Group.
+func (g *group) Resolve(ctx context.Context, cluster nodegroup.Cluster) (r nodegroup.Resolved, err error) {
+	var subnets, securityGroups []v1alpha1.AWSName
+	if g.managed() {
+		c := &g.object.Spec.EKSManaged.Configuration
+		if subnets = c.Subnets; c.KeyPairName != "" {
+			securityGroups = c.SecurityGroups
+		}
+		r.Image, err = g.amiType(ctx, c)
+	} else {
+		c := &g.object.Spec.EKS.Configuration
+		if subnets, securityGroups = c.Subnets, c.SecurityGroups; len(securityGroups) == 0 && cluster.SecurityGroup != "" {
+			r.SecurityGroups = []string{cluster.SecurityGroup}
+		}
+		err = g.resolveMachine(ctx, c, cluster.Version, &r)
+	}
+	if err == nil {
+		r.Subnets, err = g.subnets(ctx, cluster.VPC, subnets)
+	}
+	if err == nil && len(securityGroups) > 0 {
+		r.SecurityGroups, err = g.securityGroups(ctx, cluster.VPC, securityGroups)
+	}
+	return r, err
+}
+
+// subnets lists the whole VPC, which finds IDs and names in one call.
+func (g *group) subnets(ctx context.Context, vpc string, wanted []v1alpha1.AWSName) (ids []string, _ error) {
+	out, err := g.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{Filters: inVPC(vpc)})
+	if err != nil {
+		return nil, translate(err)
+	}
+	for _, name := range wanted {
+		before := len(ids)
+		for _, subnet := range out.Subnets {
+			if id := sdk.ToString(subnet.SubnetId); string(name) == id || string(name) == tagValue(subnet.Tags, "Name") {
+				ids = append(ids, id)
+			}
+		}
+		if len(ids) == before {
+			return nil, fmt.Errorf("subnets: none in the cluster's VPC %s has the ID or Name tag %q", vpc, name)
+		}
+	}
+	return distinct(ids), nil
+}
+
+func (g *group) securityGroups(ctx context.Context, vpc string, wanted []v1alpha1.AWSName) (ids []string, _ error) {
+	out, err := g.ec2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: inVPC(vpc)})
+	if err != nil {
+		return nil, translate(err)
+	}
+	for _, name := range wanted {
+		found := slices.DeleteFunc(slices.Clone(out.SecurityGroups), func(sg ec2types.SecurityGroup) bool {
+			return !slices.Contains([]string{sdk.ToString(sg.GroupId), sdk.ToString(sg.GroupName), tagValue(sg.Tags, "Name")}, string(name))
+		})
+		if len(found) != 1 {
+			return nil, fmt.Errorf("securityGroups: %d in the cluster's VPC %s have the ID or name %q; give one that has it alone", len(found), vpc, name)
+		}
+		ids = append(ids, sdk.ToString(found[0].GroupId))
+	}
+	return distinct(ids), nil
+}
+
+func inVPC(vpc string) []ec2types.Filter {
+	if vpc == "" {
+		return nil
+	}
+	return []ec2types.Filter{{Name: new("vpc-id"), Values: []string{vpc}}}
+}
+
+func tagValue(tags []ec2types.Tag, key string) string {
+	for _, tag := range tags {
+		if sdk.ToString(tag.Key) == key {
+			return sdk.ToString(tag.Value)
+		}
+	}
+	return ""
+}
+
+// amiType makes up for EKS's default, which is an x86 image without GPU drivers.
+func (g *group) amiType(ctx context.Context, c *v1alpha1.ManagedConfiguration) (string, error) {
+	if c.AMIType != "" {
+		return c.AMIType, nil
+	}
+	m, err := g.machine(ctx, cmp.Or(c.InstanceType, "t3.medium"))
+	return "AL2023_" + map[string]string{x86: "x86_64", arm: "ARM_64"}[m.architecture] + "_" +
+		map[string]string{standard: "STANDARD", nvidia: "NVIDIA", neuron: "NEURON"}[m.variant], err
+}
