@@ -29,6 +29,9 @@ soak() {
   on_cluster e2e -run "$SOAK_STORIES" "${parts[@]}" "$@"
   step "Running the stories that 'make test' has no time for"
   on_cluster e2e -p 1 -run "$SOAK_STORIES" ./tests/e2e ./tests/e2e/daytwo "$@"
+  can_boot_machines || return 0
+  step "Testing InstanceGroups on nodes that join the lab"
+  on_cluster e2e ./tests/e2e/groups "$@"
 }
 
 bench() { on_cluster bench ./tests/bench "$@"; }
@@ -42,6 +45,7 @@ need_e2e_tools() {
     load_mode namespaced
     need_node_software
     [[ $1 == soak ]] || return 0
+    need_tools moto_server
     # For the release's test.
     need_packages docker-registry:docker-registry git:git make:make /usr/sbin/update-ca-certificates:ca-certificates
     need_tools crane metrics-server
@@ -72,7 +76,7 @@ need_cluster() {
   fi
   step "Testing on the cluster of $NEBULA_E2E_KUBECONFIG"
   export KUBECONFIG=$NEBULA_E2E_KUBECONFIG
-  can_boot_machines || step "Leaving out AWS: its machines need a namespaced lab"
+  can_boot_machines || step "Leaving out AWS and InstanceGroups: their machines need a namespaced lab"
   has_members || step "Leaving out queues and gangs: their member clusters need a namespaced lab"
 }
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Installs Nebula on a running lab, with one NodePool named after each provider.
 source "$ROOT/scripts/lib/aws.sh"
+source "$ROOT/scripts/lib/eks.sh"
 source "$ROOT/scripts/lib/members.sh"
 source "$ROOT/scripts/lib/modal.sh"
 
@@ -10,12 +11,19 @@ NAMESPACE=nebula-system
 install_nebula() {
   local dir=${LAB_DIR//,/\\,} member flags=() pools=(fake kubernetes modal)
   lab_image
-  if [[ $MODE == plain ]]; then
+  if [[ $MODE == plain && ${1:-} == clouds ]]; then
+    prepare_groups
+    install_as_process "${GROUP_FLAGS[@]}"
+    run_groups_as_process
+    add_pools fake
+  elif [[ $MODE == plain ]]; then
     install_as_process
     add_pools fake
   elif [[ ${1:-} == clouds ]]; then
     start_modal
     flags=(--values - --set providers.modal.profile=lab --set-file "providers.modal.credentialsFile=$dir/modal/modal.toml")
+    prepare_groups
+    flags+=("${GROUP_FLAGS[@]}")
     if [[ $MODE == namespaced ]]; then
       start_ec2
       flags+=(--set "providers.aws.endpoint=http://$NODE_IP:$EC2_PORT" --set-file "providers.aws.credentialsFile=$dir/aws/credentials")
@@ -66,14 +74,12 @@ install_as_process() {
 
   # Helm cannot merge its Service reference into the URL of an earlier install.
   quietly lab_run kubectl delete --ignore-not-found "${configurations[@]}"
-  install_chart --set replicaCount=0
+  install_chart --set replicaCount=0 "$@"
   for hooks in "${configurations[@]}"; do
     call_webhooks_at "$hooks" "https://localhost:$webhook_port"
   done
 
-  cp "$LAB_DIR/admin.kubeconfig" "$LAB_DIR/manager.kubeconfig"
-  quietly kubectl --kubeconfig "$LAB_DIR/manager.kubeconfig" config set-credentials admin \
-    --token "$(lab_run kubectl create token nebula-controller-manager --namespace "$NAMESPACE" --duration 8760h)"
+  sign_in_as nebula-controller-manager "$LAB_DIR/manager.kubeconfig"
   spawn "$LAB_DIR/manager" --kubeconfig="$LAB_DIR/manager.kubeconfig" \
     --namespace="$NAMESPACE" --release-name=nebula \
     --bind-host=127.0.0.1 --node-address=127.0.0.1 --kubelet-port="$kubelet_port" \
@@ -81,6 +87,26 @@ install_as_process() {
     --health-probe-bind-address="127.0.0.1:$health_port"
   await 60 "the manager (log: $LAB_DIR/log/manager.log)" \
     curl --fail --silent --show-error --noproxy '*' "http://127.0.0.1:$health_port/readyz"
+}
+
+run_groups_as_process() {
+  local health_port
+  stop_process instance-groups
+  health_port=$(free_ports 1)
+  sign_in_as nebula-instance-groups "$LAB_DIR/instance-groups.kubeconfig"
+  # A process is known by its program's name.
+  ln -sf manager "$LAB_DIR/instance-groups"
+  spawn "$LAB_DIR/instance-groups" instance-groups --kubeconfig="$LAB_DIR/instance-groups.kubeconfig" \
+    --namespace="$NAMESPACE" --release-name=nebula --namespaces="$NAMESPACE" --health-probe-bind-address="127.0.0.1:$health_port"
+  await 60 "the InstanceGroup controller (log: $LAB_DIR/log/instance-groups.log)" \
+    curl --fail --silent --show-error --noproxy '*' "http://127.0.0.1:$health_port/healthz"
+}
+
+# sign_in_as SERVICE_ACCOUNT KUBECONFIG
+sign_in_as() {
+  cp "$LAB_DIR/admin.kubeconfig" "$2"
+  quietly kubectl --kubeconfig "$2" config set-credentials admin \
+    --token "$(lab_run kubectl create token "$1" --namespace "$NAMESPACE" --duration 8760h)"
 }
 
 # call_webhooks_at CONFIGURATION URL points each webhook of a configuration at URL, keeping its path.

@@ -28,7 +28,7 @@ cluster_image() {
 
 cluster_down() {
   local name
-  for name in manager kube-scheduler kube-controller-manager kube-apiserver etcd; do
+  for name in instance-groups eks manager kube-scheduler kube-controller-manager kube-apiserver etcd; do
     stop_process "$name"
   done
 }
