@@ -61,7 +61,7 @@ func TestAGroupLaunchesFromItsOwnVersion(t *testing.T) {
 	machines := func() (running []string) {
 		for _, value := range booted.Range {
 			i := value.(Instance)
-			running = append(running, i.Type+" "+string(i.UserData)+" "+i.RoleARN[strings.Index(i.RoleARN, "role/"):])
+			running = append(running, i.Type+" "+string(i.UserData)+" "+strings.TrimPrefix(i.RoleARN, "arn:aws:iam::123456789012:"))
 		}
 		return running
 	}
