@@ -42,7 +42,6 @@ type GroupSize struct {
 // EKSConfiguration describes the instances of provisioner eks.
 // +kubebuilder:validation:XValidation:rule="has(self.roleName) == has(self.instanceProfileName)",message="give both roleName and instanceProfileName, or neither to have a role created"
 // +kubebuilder:validation:XValidation:rule="!has(self.roleName) || size(self.?managedPolicies.orValue([])) == 0",message="are only added to a role that Nebula creates; attach them to roleName yourself",fieldPath=".managedPolicies"
-// +kubebuilder:validation:XValidation:rule="!has(self.spotPrice) || size(self.spotPrice) == 0 || !has(self.mixedInstancesPolicy) || !(string(self.mixedInstancesPolicy.?spotRatio.orValue(0)) in ['0', '0%'])",message="needs a mixedInstancesPolicy.spotRatio above 0, or no such policy",fieldPath=".spotPrice"
 type EKSConfiguration struct {
 	// ClusterName is the EKS name of this cluster. It cannot be changed.
 	ClusterName ClusterName `json:"clusterName"`
@@ -98,7 +97,7 @@ type EKSConfiguration struct {
 	// MetadataOptions restrict instance metadata. By default it needs a token, and is two hops away.
 	// +optional
 	MetadataOptions MetadataOptions `json:"metadataOptions,omitzero"`
-	// SpotPrice buys Spot instances, for at most this many US dollars an hour.
+	// SpotPrice buys Spot instances, for at most this many US dollars an hour. Under a mixedInstancesPolicy it only caps their price.
 	// +kubebuilder:validation:MaxLength=16
 	// +kubebuilder:validation:XValidation:rule="size(self) == 0 || self.matches('^[0-9]*[.]?[0-9]+$') && double(self) > 0.001",message="must be US dollars an hour, above 0.001, such as \"0.67\""
 	// +optional

@@ -10,8 +10,14 @@ type ManagedGroup struct {
 }
 
 // ManagedConfiguration describes the instances of provisioner eks-managed. Only labels, taints, tags and versions can be changed.
-// +kubebuilder:validation:XValidation:rule="self.?instanceType == oldSelf.?instanceType && self.?amiType == oldSelf.?amiType && self.?capacityType == oldSelf.?capacityType && self.?volSize == oldSelf.?volSize",message="EKS cannot change a managed group's instanceType, amiType, capacityType or volSize; create another InstanceGroup"
-// +kubebuilder:validation:XValidation:rule="self.subnets == oldSelf.subnets && self.?securityGroups == oldSelf.?securityGroups && self.?keyPairName == oldSelf.?keyPairName && self.?nodeRole == oldSelf.?nodeRole",message="EKS cannot change a managed group's subnets, securityGroups, keyPairName or nodeRole; create another InstanceGroup"
+// +kubebuilder:validation:XValidation:rule="has(self.instanceType) ? has(oldSelf.instanceType) && self.instanceType == oldSelf.instanceType : !has(oldSelf.instanceType)",message="EKS cannot change it; create another InstanceGroup",fieldPath=".instanceType"
+// +kubebuilder:validation:XValidation:rule="has(self.amiType) ? has(oldSelf.amiType) && self.amiType == oldSelf.amiType : !has(oldSelf.amiType)",message="EKS cannot change it; create another InstanceGroup",fieldPath=".amiType"
+// +kubebuilder:validation:XValidation:rule="has(self.capacityType) ? has(oldSelf.capacityType) && self.capacityType == oldSelf.capacityType : !has(oldSelf.capacityType)",message="EKS cannot change it; create another InstanceGroup",fieldPath=".capacityType"
+// +kubebuilder:validation:XValidation:rule="has(self.volSize) ? has(oldSelf.volSize) && self.volSize == oldSelf.volSize : !has(oldSelf.volSize)",message="EKS cannot change it; create another InstanceGroup",fieldPath=".volSize"
+// +kubebuilder:validation:XValidation:rule="has(self.subnets) ? has(oldSelf.subnets) && self.subnets == oldSelf.subnets : !has(oldSelf.subnets)",message="EKS cannot change it; create another InstanceGroup",fieldPath=".subnets"
+// +kubebuilder:validation:XValidation:rule="has(self.securityGroups) ? has(oldSelf.securityGroups) && self.securityGroups == oldSelf.securityGroups : !has(oldSelf.securityGroups)",message="EKS cannot change it; create another InstanceGroup",fieldPath=".securityGroups"
+// +kubebuilder:validation:XValidation:rule="has(self.keyPairName) ? has(oldSelf.keyPairName) && self.keyPairName == oldSelf.keyPairName : !has(oldSelf.keyPairName)",message="EKS cannot change it; create another InstanceGroup",fieldPath=".keyPairName"
+// +kubebuilder:validation:XValidation:rule="has(self.nodeRole) ? has(oldSelf.nodeRole) && self.nodeRole == oldSelf.nodeRole : !has(oldSelf.nodeRole)",message="EKS cannot change it; create another InstanceGroup",fieldPath=".nodeRole"
 // +kubebuilder:validation:XValidation:rule="!has(self.version) || !has(self.releaseVersion) || !self.?amiType.orValue('AL').startsWith('AL') || self.releaseVersion.startsWith(self.version + '.')",message="is a release of another Kubernetes version than version",fieldPath=".releaseVersion"
 type ManagedConfiguration struct {
 	// ClusterName is the EKS name of this cluster.

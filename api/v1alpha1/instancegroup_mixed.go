@@ -74,7 +74,7 @@ func (g *InstanceGroup) Lifecycle() Lifecycle {
 	switch c := &g.Spec.EKS.Configuration; {
 	case c.MixedInstancesPolicy != nil && c.MixedInstancesPolicy.SpotPercent() > 0:
 		return LifecycleMixed
-	case c.SpotPrice != "":
+	case c.MixedInstancesPolicy == nil && c.SpotPrice != "":
 		return LifecycleSpot
 	}
 	return LifecycleNormal

@@ -48,7 +48,7 @@ const (
 // InstanceGroupSpec describes a group of EKS worker nodes.
 // +kubebuilder:validation:XValidation:rule="has(self.eks) == (self.provisioner == 'eks')",message="is required by provisioner eks, and goes with no other",fieldPath=".eks"
 // +kubebuilder:validation:XValidation:rule="has(self.eks__dash__managed) == (self.provisioner == 'eks-managed')",message="spec.eks-managed is required by provisioner eks-managed, and goes with no other"
-// +kubebuilder:validation:XValidation:rule="self.?strategy.?type.orValue('default').lowerAscii() != (self.provisioner == 'eks' ? 'managed' : 'crd')",message="must be rollingUpdate or crd for provisioner eks, and managed for eks-managed",fieldPath=".strategy.type"
+// +kubebuilder:validation:XValidation:rule="!has(self.strategy) || !has(self.strategy.type) || self.strategy.type.lowerAscii() != (self.provisioner == 'eks' ? 'managed' : 'crd')",message="must be rollingUpdate or crd for provisioner eks, and managed for eks-managed",fieldPath=".strategy.type"
 type InstanceGroupSpec struct {
 	// Provisioner is eks, for a launch template and an Auto Scaling group, or eks-managed. It cannot be changed.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed; create another InstanceGroup"
@@ -65,7 +65,7 @@ type InstanceGroupSpec struct {
 }
 
 // UpgradeStrategy says how outdated nodes are replaced.
-// +kubebuilder:validation:XValidation:rule="self.?type.orValue('default').lowerAscii() != 'crd' || has(self.crd)",message="is required by type crd",fieldPath=".crd"
+// +kubebuilder:validation:XValidation:rule="!has(self.type) || self.type.lowerAscii() != 'crd' || has(self.crd)",message="is required by type crd",fieldPath=".crd"
 type UpgradeStrategy struct {
 	// Type is rollingUpdate (the default) or crd. For provisioner eks-managed it is managed, and EKS does the work.
 	// +kubebuilder:validation:MaxLength=16

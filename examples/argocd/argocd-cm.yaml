@@ -101,6 +101,16 @@ data:
     return {status = status.error and "Degraded" or "Healthy", message = status.error}
   resource.customizations.health.nebula.inftyai.com_ClusterReview: *review
 
+  resource.customizations.health.nebula.inftyai.com_InstanceGroup: |
+    for _, ready in ipairs((obj.status or {}).conditions or {}) do
+      if ready.type == "Ready" and ready.observedGeneration == obj.metadata.generation then
+        local health = {Ready = "Healthy", Error = "Degraded"}
+        local paused = ready.reason == "UpgradePaused" and "Suspended"
+        return {status = paused or health[obj.status.currentState] or "Progressing", message = ready.message}
+      end
+    end
+    return {status = "Progressing", message = "Waiting for Nebula to see the group"}
+
   # Argo CD has no check for its own Applications, so a parent would start the next wave at once.
   # This one holds for every parent Application. If you have one already, keep yours.
   resource.customizations.health.argoproj.io_Application: |

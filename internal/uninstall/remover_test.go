@@ -116,6 +116,7 @@ func TestTheHookActsOnlyForAToolThatIsRemovingTheRelease(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 
 	t.Run("not even a drain leaves or deletes a Disk", func(t *testing.T) { notEvenADrainLeavesOrDeletesADisk(t, c) })
+	t.Run("nor an InstanceGroup", func(t *testing.T) { notEvenADrainLeavesOrDeletesAGroup(t, c) })
 
 	rolledBack := map[int]string{9: "uninstalling", 10: "deployed"}
 	asRendered := map[string]string{helmHook: "pre-delete"}

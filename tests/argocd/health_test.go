@@ -82,6 +82,14 @@ var states = map[string]map[string]Verdict{
 	},
 	"Review":        review,
 	"ClusterReview": review,
+	"InstanceGroup": {
+		noStatus: {Progressing, "Waiting for Nebula to see the group"},
+		group(v1alpha1.GroupReady, v1alpha1.ReasonNodesReady, 1):        {Progressing, "Waiting for Nebula to see the group"},
+		group(v1alpha1.GroupReady, v1alpha1.ReasonNodesReady, 2):        {Healthy, "why"},
+		group(v1alpha1.GroupModifying, v1alpha1.ReasonUpgrading, 2):     {Progressing, "why"},
+		group(v1alpha1.GroupModifying, v1alpha1.ReasonUpgradePaused, 2): {Suspended, "why"},
+		group(v1alpha1.GroupError, v1alpha1.ReasonNodesNotJoining, 2):   {Degraded, "why"},
+	},
 	"Application": {
 		noStatus: {Progressing, unsyncedApp},
 		"{sync: {status: OutOfSync}, health: {status: Missing}}":                 {Progressing, unsyncedApp},
@@ -105,6 +113,10 @@ func sandbox(phase v1alpha1.SandboxPhase, reason string, generation int) string 
 
 func set(reason string, generation int) string {
 	return fmt.Sprintf("{conditions: [{type: Ready, reason: %s, observedGeneration: %d, message: why}]}", reason, generation)
+}
+
+func group(state v1alpha1.InstanceGroupState, reason string, generation int) string {
+	return fmt.Sprintf("{currentState: %s, conditions: [{type: Ready, reason: %s, observedGeneration: %d, message: why}]}", state, reason, generation)
 }
 
 func objectOf(g Gomega, kind, status string) *unstructured.Unstructured {

@@ -47,8 +47,10 @@ func TestEveryExampleWorks(t *testing.T) {
 		files = append(files, found...)
 	}
 
-	// These need Argo CD's kinds. The day-two suite installs from them.
-	files = slices.DeleteFunc(files, func(file string) bool { return filepath.Base(filepath.Dir(file)) == "argocd" })
+	// The day-two suite installs from those for Argo CD, and tests/groups applies the InstanceGroups.
+	files = slices.DeleteFunc(files, func(file string) bool {
+		return slices.Contains([]string{"argocd", "instance-groups"}, filepath.Base(filepath.Dir(file)))
+	})
 	if onEC2.Server == nil {
 		files = slices.DeleteFunc(files, func(file string) bool { return file == examples+"/aws.yaml" })
 	}

@@ -2,6 +2,7 @@ package groups
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -98,7 +99,9 @@ func TestDriftIsRepaired(t *testing.T) {
 	w := parallel(t, 1)
 	w.create(ready())
 	name, role, policies, tags := w.name(), w.group.Status.NodesInstanceRoleARN, w.policies(), w.scalingGroup().Tags
-	trust := func() string { return *must(w.iam.GetRole(w.ctx, &iam.GetRoleInput{RoleName: name})).Role.AssumeRolePolicyDocument }
+	trust := func() string {
+		return *must(w.iam.GetRole(w.ctx, &iam.GetRoleInput{RoleName: name})).Role.AssumeRolePolicyDocument
+	}
 	trusted := trust()
 
 	must(w.ec2.CreateLaunchTemplateVersion(w.ctx, &ec2.CreateLaunchTemplateVersionInput{
@@ -195,10 +198,12 @@ func TestOnlyListedNamespacesAreHonouredButAnyGroupCanBeDeleted(t *testing.T) {
 
 func TestEveryExampleBecomesReady(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"workers", "gpu-spot", "managed", "custom-upgrade"} {
-		t.Run(name, func(t *testing.T) {
+	files, err := filepath.Glob("../../examples/instance-groups/*.yaml")
+	NewWithT(t).Expect(files, err).NotTo(BeEmpty())
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
 			w := parallel(t, 0)
-			text, err := os.ReadFile("../../examples/instance-groups/" + name + ".yaml")
+			text, err := os.ReadFile(file)
 			w.Expect(err).NotTo(HaveOccurred())
 			w.fromManifest(text)
 			w.create(ready())

@@ -125,7 +125,9 @@ func TestAPauseGivesBackOurCordonAndNobodyElses(t *testing.T) {
 	w.await(be(v1alpha1.GroupModifying, v1alpha1.ReasonUpgradePaused))
 	w.Eventually(w.cordoned).Should(ConsistOf(theirs.Name))
 	lift()
-	w.edit(func() { w.group.Spec.Strategy.Paused, w.group.Annotations = false, map[string]string{v1alpha1.AnnotationLockUpgrades: "True"} })
+	w.edit(func() {
+		w.group.Spec.Strategy.Paused, w.group.Annotations = false, map[string]string{v1alpha1.AnnotationLockUpgrades: "True"}
+	})
 	w.awaitPasses()
 	w.Expect(w.instances()).To(running(map[string]int{aws.Images.AL2023: 3}))
 

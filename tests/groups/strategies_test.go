@@ -94,9 +94,11 @@ func TestStrategyCRDRunsOneResourceAtATimeAndSaysWhatItLeft(t *testing.T) {
 func TestStrategyCRDCreatesOnlyWhatTheAdministratorAllows(t *testing.T) {
 	w := delegating(t)
 	for message, spoil := range map[string]func(*v1alpha1.CRDStrategy){
-		"pods is not allowed":           func(s *v1alpha1.CRDStrategy) { s.CRDName, s.Spec = "pods", "{apiVersion: v1, kind: Pod}" },
-		"the manifest is one of pods":   func(s *v1alpha1.CRDStrategy) { s.Spec = "{apiVersion: v1, kind: Pod}" },
-		"in the group's namespace":      func(s *v1alpha1.CRDStrategy) { s.Spec = "{apiVersion: example.com/v1, kind: Upgrade, metadata: {namespace: tenant}}" },
+		"pods is not allowed":         func(s *v1alpha1.CRDStrategy) { s.CRDName, s.Spec = "pods", "{apiVersion: v1, kind: Pod}" },
+		"the manifest is one of pods": func(s *v1alpha1.CRDStrategy) { s.Spec = "{apiVersion: v1, kind: Pod}" },
+		"in the group's namespace": func(s *v1alpha1.CRDStrategy) {
+			s.Spec = "{apiVersion: example.com/v1, kind: Upgrade, metadata: {namespace: tenant}}"
+		},
 		"install its CRD":               func(s *v1alpha1.CRDStrategy) { s.Spec = "{apiVersion: example.com/v1, kind: Other}" },
 		"a whole manifest":              func(s *v1alpha1.CRDStrategy) { s.Spec = "asgName: a" },
 		"can't evaluate field Typo":     func(s *v1alpha1.CRDStrategy) { s.Spec = "{{ .Typo }}" },

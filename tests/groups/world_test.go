@@ -135,7 +135,9 @@ func be(state v1alpha1.InstanceGroupState, words ...string) types.GomegaMatcher 
 	for _, word := range words {
 		matchers = append(matchers, ContainSubstring(word))
 	}
-	return WithTransform(func(status v1alpha1.InstanceGroupStatus) string { return describe(&v1alpha1.InstanceGroup{Status: status}) }, And(matchers...))
+	return WithTransform(func(status v1alpha1.InstanceGroupStatus) string {
+		return describe(&v1alpha1.InstanceGroup{Status: status})
+	}, And(matchers...))
 }
 
 func ready() types.GomegaMatcher { return be(v1alpha1.GroupReady) }
@@ -200,7 +202,9 @@ func (w *world) newRole() (name, arn string) {
 	return name, *role.Arn
 }
 
-func (w *world) useRole(name string) { w.config().RoleName, w.config().InstanceProfileName = name, name }
+func (w *world) useRole(name string) {
+	w.config().RoleName, w.config().InstanceProfileName = name, name
+}
 
 // calls counts the controller's calls of an action for this group.
 func (w *world) calls(action string) (n int) {

@@ -18,7 +18,7 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
-// A change to what this file writes makes every node outdated. TestUserDataIsStable guards against one by accident.
+// A change to what this file writes makes every node outdated. TestNamesAndTemplatesAreStable guards against one by accident.
 
 const (
 	maxUserData = 16 << 10

@@ -316,7 +316,8 @@ spec:
                         type: array
                       spotPrice:
                         description: SpotPrice buys Spot instances, for at most this
-                          many US dollars an hour.
+                          many US dollars an hour. Under a mixedInstancesPolicy it
+                          only caps their price.
                         maxLength: 16
                         type: string
                         x-kubernetes-validations:
@@ -522,12 +523,6 @@ spec:
                         them to roleName yourself
                       rule: '!has(self.roleName) || size(self.?managedPolicies.orValue([]))
                         == 0'
-                    - fieldPath: .spotPrice
-                      message: needs a mixedInstancesPolicy.spotRatio above 0, or
-                        no such policy
-                      rule: '!has(self.spotPrice) || size(self.spotPrice) == 0 ||
-                        !has(self.mixedInstancesPolicy) || !(string(self.mixedInstancesPolicy.?spotRatio.orValue(0))
-                        in [''0'', ''0%''])'
                   maxSize:
                     default: 0
                     description: MaxSize is the greatest number of nodes.
@@ -741,16 +736,38 @@ spec:
                     - subnets
                     type: object
                     x-kubernetes-validations:
-                    - message: EKS cannot change a managed group's instanceType, amiType,
-                        capacityType or volSize; create another InstanceGroup
-                      rule: self.?instanceType == oldSelf.?instanceType && self.?amiType
-                        == oldSelf.?amiType && self.?capacityType == oldSelf.?capacityType
-                        && self.?volSize == oldSelf.?volSize
-                    - message: EKS cannot change a managed group's subnets, securityGroups,
-                        keyPairName or nodeRole; create another InstanceGroup
-                      rule: self.subnets == oldSelf.subnets && self.?securityGroups
-                        == oldSelf.?securityGroups && self.?keyPairName == oldSelf.?keyPairName
-                        && self.?nodeRole == oldSelf.?nodeRole
+                    - fieldPath: .instanceType
+                      message: EKS cannot change it; create another InstanceGroup
+                      rule: 'has(self.instanceType) ? has(oldSelf.instanceType) &&
+                        self.instanceType == oldSelf.instanceType : !has(oldSelf.instanceType)'
+                    - fieldPath: .amiType
+                      message: EKS cannot change it; create another InstanceGroup
+                      rule: 'has(self.amiType) ? has(oldSelf.amiType) && self.amiType
+                        == oldSelf.amiType : !has(oldSelf.amiType)'
+                    - fieldPath: .capacityType
+                      message: EKS cannot change it; create another InstanceGroup
+                      rule: 'has(self.capacityType) ? has(oldSelf.capacityType) &&
+                        self.capacityType == oldSelf.capacityType : !has(oldSelf.capacityType)'
+                    - fieldPath: .volSize
+                      message: EKS cannot change it; create another InstanceGroup
+                      rule: 'has(self.volSize) ? has(oldSelf.volSize) && self.volSize
+                        == oldSelf.volSize : !has(oldSelf.volSize)'
+                    - fieldPath: .subnets
+                      message: EKS cannot change it; create another InstanceGroup
+                      rule: 'has(self.subnets) ? has(oldSelf.subnets) && self.subnets
+                        == oldSelf.subnets : !has(oldSelf.subnets)'
+                    - fieldPath: .securityGroups
+                      message: EKS cannot change it; create another InstanceGroup
+                      rule: 'has(self.securityGroups) ? has(oldSelf.securityGroups)
+                        && self.securityGroups == oldSelf.securityGroups : !has(oldSelf.securityGroups)'
+                    - fieldPath: .keyPairName
+                      message: EKS cannot change it; create another InstanceGroup
+                      rule: 'has(self.keyPairName) ? has(oldSelf.keyPairName) && self.keyPairName
+                        == oldSelf.keyPairName : !has(oldSelf.keyPairName)'
+                    - fieldPath: .nodeRole
+                      message: EKS cannot change it; create another InstanceGroup
+                      rule: 'has(self.nodeRole) ? has(oldSelf.nodeRole) && self.nodeRole
+                        == oldSelf.nodeRole : !has(oldSelf.nodeRole)'
                     - fieldPath: .releaseVersion
                       message: is a release of another Kubernetes version than version
                       rule: '!has(self.version) || !has(self.releaseVersion) || !self.?amiType.orValue(''AL'').startsWith(''AL'')
@@ -889,7 +906,7 @@ spec:
                 x-kubernetes-validations:
                 - fieldPath: .crd
                   message: is required by type crd
-                  rule: self.?type.orValue('default').lowerAscii() != 'crd' || has(self.crd)
+                  rule: '!has(self.type) || self.type.lowerAscii() != ''crd'' || has(self.crd)'
             required:
             - provisioner
             type: object
@@ -903,8 +920,8 @@ spec:
             - fieldPath: .strategy.type
               message: must be rollingUpdate or crd for provisioner eks, and managed
                 for eks-managed
-              rule: 'self.?strategy.?type.orValue(''default'').lowerAscii() != (self.provisioner
-                == ''eks'' ? ''managed'' : ''crd'')'
+              rule: '!has(self.strategy) || !has(self.strategy.type) || self.strategy.type.lowerAscii()
+                != (self.provisioner == ''eks'' ? ''managed'' : ''crd'')'
           status:
             description: InstanceGroupStatus is what a group has. It is saved before
               the step that it announces.
