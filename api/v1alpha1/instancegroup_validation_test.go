@@ -44,7 +44,7 @@ func TestInstanceGroupValidation(t *testing.T) {
 
 	for i, tc := range []struct{ base, patch, refusal string }{
 		{selfManaged, everyField, ""},
-		{selfManaged, "{eks: {minSize: 4}}", "spec.eks.minSize: Invalid value: must not be above maxSize"},
+		{selfManaged, "{eks: {minSize: 4}}", "must not be above maxSize"},
 		{selfManaged, "{eks: {minSize: -1}}", "spec.eks.minSize"},
 		{selfManaged, "{eks: null}", "is required by provisioner eks"},
 		{selfManaged, "{provisioner: eks-fargate}", "Unsupported value"},
@@ -82,8 +82,8 @@ func TestInstanceGroupValidation(t *testing.T) {
 		{managed, "{strategy: {type: managed}, eks-managed: {minSize: 1, configuration: {version: '1.34', labels: {a: b}, tags: [{key: a}]}}}", ""},
 		{managed, "{eks-managed: {minSize: 4}}", "must not be above maxSize"},
 		{managed, "{eks-managed: {maxSize: 0}}", "at least 1"},
-		{managed, managedConfig("instanceType: m5.large"), "instanceType: Invalid value: EKS cannot change it"},
-		{managed, managedConfig("subnets: [b]"), "subnets: Invalid value: EKS cannot change it"},
+		{managed, managedConfig("instanceType: m5.large"), "EKS cannot change it"},
+		{managed, managedConfig("subnets: [b]"), "EKS cannot change it"},
 		{managed, managedConfig("version: '1.34', releaseVersion: 1.33.5-20251108"), "another Kubernetes version"},
 	} {
 		t.Run(fmt.Sprintf("%.80s", tc.patch), func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
 	corev1 "k8s.io/api/core/v1"
@@ -154,6 +155,6 @@ func TestOldTemplateVersionsArePruned(t *testing.T) {
 		w.await(HaveField("LatestTemplateVersion", fmt.Sprint(i)))
 	}
 	w.await(ready())
-	w.awaitQuiet()
-	w.Expect(w.calls("DeleteLaunchTemplateVersions")).To(Equal(1))
+	w.Expect(w.ec2.DescribeLaunchTemplateVersions(w.ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateName: w.name()})).
+		To(HaveField("LaunchTemplateVersions", And(HaveLen(10), HaveEach(HaveField("VersionNumber", HaveValue(BeNumerically(">", 10)))))))
 }
