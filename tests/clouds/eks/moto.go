@@ -22,9 +22,9 @@ var gaps embed.FS
 
 // moto is a moto_server that has loaded the files in gaps.
 type moto struct {
-	url, dir string
-	process  *exec.Cmd
-	client   http.Client
+	url     string
+	process *exec.Cmd
+	client  http.Client
 }
 
 // reply is a whole HTTP response.
@@ -34,22 +34,26 @@ type reply struct {
 	body   []byte
 }
 
-func startMoto(ctx context.Context) (m *moto, err error) {
-	m = &moto{client: http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
-	if m.dir, err = os.MkdirTemp("", "nebula-moto-"); err != nil {
-		return nil, err
-	}
+func startMoto(ctx context.Context) (*moto, error) {
+	m := &moto{client: http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
 	if err := m.start(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting moto: %w", err), m.stop())
+		m.stop()
+		return nil, fmt.Errorf("starting moto: %w", err)
 	}
 	return m, nil
 }
 
 func (m *moto) start(ctx context.Context) error {
-	if err := os.CopyFS(m.dir, gaps); err != nil {
+	temporary, err := os.MkdirTemp("", "nebula-moto-")
+	if err != nil {
 		return err
 	}
-	dir := filepath.Join(m.dir, "gaps")
+	// moto has read the files by the time that it listens.
+	defer os.RemoveAll(temporary)
+	if err := os.CopyFS(temporary, gaps); err != nil {
+		return err
+	}
+	dir := filepath.Join(temporary, "gaps")
 	cmd := exec.Command("moto_server", "--host", "127.0.0.1", "--port", "0")
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "PYTHONPATH=" + dir, "AWS_EC2_METADATA_DISABLED=true",
@@ -82,12 +86,11 @@ func (m *moto) start(ctx context.Context) error {
 	return errors.Join(ctx.Err(), fmt.Errorf("it ended, saying: %s", said.String()))
 }
 
-func (m *moto) stop() error {
+func (m *moto) stop() {
 	if m.process != nil {
 		_ = m.process.Process.Kill()
 		_ = m.process.Wait() // It was killed.
 	}
-	return os.RemoveAll(m.dir)
 }
 
 // send returns moto's answer to a request. If moto crashes on it, the error has Python's traceback.

@@ -93,7 +93,8 @@ func Start(ctx context.Context, options Options) (*Server, error) {
 
 // Close stops every machine, and moto. It reports the machines that failed to boot or to stop.
 func (s *Server) Close() error {
-	return errors.Join(s.server.Close(), s.fleet.stop(), s.moto.stop())
+	defer s.moto.stop()
+	return errors.Join(s.server.Close(), s.fleet.stop())
 }
 
 // URL is the endpoint of every service.
