@@ -97,6 +97,21 @@ type EKSConfiguration struct {
 	// MetadataOptions restrict instance metadata. By default it needs a token, and is two hops away.
 	// +optional
 	MetadataOptions MetadataOptions `json:"metadataOptions,omitzero"`
+	// Placement keeps instances to a zone, or to hardware of their own.
+	// +optional
+	Placement InstancePlacement `json:"placement,omitzero"`
+	// LicenseSpecifications are the ARNs of License Manager's configurations that the instances count against.
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=255
+	// +kubebuilder:validation:items:Pattern=`^arn:[-a-z]+:license-manager:\S+$`
+	// +optional
+	LicenseSpecifications []string `json:"licenseSpecifications,omitempty"`
+	// LifecycleHooks are the Auto Scaling group's. Any other is removed.
+	// +kubebuilder:validation:MaxItems=50
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	LifecycleHooks []LifecycleHook `json:"lifecycleHooks,omitempty"`
 	// SpotPrice buys Spot instances, for at most this many US dollars an hour. Under a mixedInstancesPolicy it only caps their price.
 	// +kubebuilder:validation:MaxLength=16
 	// +kubebuilder:validation:XValidation:rule="size(self) == 0 || self.matches('^[0-9]*[.]?[0-9]+$') && double(self) > 0.001",message="must be US dollars an hour, above 0.001, such as \"0.67\""
@@ -105,14 +120,14 @@ type EKSConfiguration struct {
 	// MixedInstancesPolicy spreads the group over instance types, and over On-Demand and Spot.
 	// +optional
 	MixedInstancesPolicy *MixedInstancesPolicy `json:"mixedInstancesPolicy,omitempty"`
-	// SuspendProcesses are the Auto Scaling processes to keep suspended, or all.
+	// SuspendProcesses are the Auto Scaling processes to keep suspended, or all. While Launch is, no node is upgraded.
 	// +kubebuilder:validation:MaxItems=10
-	// +kubebuilder:validation:items:Enum=all;Launch;Terminate;AddToLoadBalancer;AlarmNotification;AZRebalance;HealthCheck;InstanceRefresh;ReplaceUnhealthy;ScheduledActions
+	// +kubebuilder:validation:items:Enum=all;All;Launch;Terminate;AddToLoadBalancer;AlarmNotification;AZRebalance;HealthCheck;InstanceRefresh;ReplaceUnhealthy;ScheduledActions
 	// +optional
 	SuspendProcesses []string `json:"suspendProcesses,omitempty"`
 	// MetricsCollection are the Auto Scaling metrics to send to CloudWatch, such as GroupInServiceInstances, or all.
 	// +kubebuilder:validation:MaxItems=32
-	// +kubebuilder:validation:items:Pattern=`^(all|(Group|WarmPool)[A-Za-z]{1,48})$`
+	// +kubebuilder:validation:items:Pattern=`^([Aa]ll|(Group|WarmPool)[A-Za-z]{1,48})$`
 	// +optional
 	MetricsCollection []string `json:"metricsCollection,omitempty"`
 	// RoleName is an IAM role of your own for the nodes. Unset, Nebula creates one.
@@ -189,85 +204,4 @@ type Tag struct {
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	Value string `json:"value,omitempty"`
-}
-
-// NodeVolume is an EBS volume of each instance.
-// +kubebuilder:validation:XValidation:rule="has(self.size) || has(self.snapshotId)",message="is required without a snapshotId",fieldPath=".size"
-// +kubebuilder:validation:XValidation:rule="has(self.iops) ? self.type in ['gp3', 'io1', 'io2'] : !(self.type in ['io1', 'io2'])",message="is required by types io1 and io2, optional for gp3, and goes with no other",fieldPath=".iops"
-// +kubebuilder:validation:XValidation:rule="!has(self.throughput) || self.type == 'gp3'",message="goes only with type gp3",fieldPath=".throughput"
-type NodeVolume struct {
-	// Name is the device, such as /dev/xvda.
-	// +kubebuilder:validation:Pattern=`^(/dev/)?[a-z0-9]{1,16}$`
-	Name string `json:"name"`
-	// Type of the volume.
-	// +kubebuilder:default=gp3
-	// +kubebuilder:validation:Enum=gp2;gp3;io1;io2;sc1;st1;standard
-	// +optional
-	Type string `json:"type,omitempty"`
-	// Size in GiB.
-	// +kubebuilder:validation:Minimum=1
-	// +kubebuilder:validation:Maximum=65536
-	// +optional
-	Size *int32 `json:"size,omitempty"`
-	// SnapshotID is a snapshot to start from.
-	// +kubebuilder:validation:Pattern=`^snap-[0-9a-z]{1,32}$`
-	// +optional
-	SnapshotID *string `json:"snapshotId,omitempty"`
-	// IOPS to provision.
-	// +kubebuilder:validation:Minimum=100
-	// +optional
-	IOPS *int32 `json:"iops,omitempty"`
-	// Throughput to provision, in MiB/s.
-	// +kubebuilder:validation:Minimum=125
-	// +optional
-	Throughput *int32 `json:"throughput,omitempty"`
-	// Encrypted is true by default.
-	// +optional
-	Encrypted *bool `json:"encrypted,omitempty"`
-	// DeleteOnTermination is true by default. With false, each instance leaves a volume that is yours to delete.
-	// +optional
-	DeleteOnTermination *bool `json:"deleteOnTermination,omitempty"`
-}
-
-// BootstrapOptions tune the kubelet.
-type BootstrapOptions struct {
-	// MaxPods replaces the limit that the image works out from the instance's network interfaces.
-	// +kubebuilder:validation:Minimum=0
-	// +optional
-	MaxPods int32 `json:"maxPods,omitempty"`
-	// ContainerRuntime can only be containerd.
-	// +kubebuilder:validation:Enum=containerd
-	// +optional
-	ContainerRuntime string `json:"containerRuntime,omitempty"`
-}
-
-// UserDataScript is a script that root runs at boot. Anyone who can describe the instance can read it.
-type UserDataScript struct {
-	// Name is for the reader.
-	// +kubebuilder:validation:MaxLength=253
-	// +optional
-	Name string `json:"name,omitempty"`
-	// Stage is PreBootstrap or PostBootstrap. On AL2023 both run before the kubelet starts.
-	// +kubebuilder:validation:Enum=PreBootstrap;PostBootstrap
-	Stage string `json:"stage"`
-	// Data is the script, plain or in base64. Without a #! line, bash runs it.
-	// +kubebuilder:validation:MaxLength=16384
-	Data string `json:"data"`
-}
-
-// MetadataOptions restrict instance metadata.
-type MetadataOptions struct {
-	// HTTPEndpoint can only be enabled, since a node needs it to join.
-	// +kubebuilder:validation:Enum=enabled
-	// +optional
-	HTTPEndpoint string `json:"httpEndpoint,omitempty"`
-	// HTTPTokens is required or optional.
-	// +kubebuilder:validation:Enum=required;optional
-	// +optional
-	HTTPTokens string `json:"httpTokens,omitempty"`
-	// HTTPPutHopLimit of 1 keeps the node's role from Pods that are not on the host's network.
-	// +kubebuilder:validation:Minimum=1
-	// +kubebuilder:validation:Maximum=64
-	// +optional
-	HTTPPutHopLimit int32 `json:"httpPutHopLimit,omitempty"`
 }

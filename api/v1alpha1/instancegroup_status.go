@@ -151,7 +151,7 @@ type UpgradeStatus struct {
 	// +listType=set
 	// +optional
 	Draining []string `json:"draining,omitempty"`
-	// Unproven counts the instances that were terminated before any node of this revision was Ready. It stops at one batch.
+	// Unproven counts the instances that were terminated, to be replaced, before any node of this revision was Ready. It stops at one batch.
 	// +optional
 	Unproven int32 `json:"unproven,omitempty"`
 	// Retries counts the resources of strategy crd that have failed.
@@ -163,4 +163,7 @@ type UpgradeStatus struct {
 	// UpdateID names EKS's update of a managed group.
 	// +optional
 	UpdateID string `json:"updateID,omitempty"`
+	// FailureTime is when that update was found to have failed.
+	// +optional
+	FailureTime *metav1.Time `json:"failureTime,omitempty"`
 }

@@ -21,7 +21,12 @@ const (
 	// everyField has the shapes and spellings of instance-manager's manifests.
 	everyField = `{strategy: {type: rollingupdate, rollingUpdate: {maxUnavailable: 30%}}, eks: {type: LaunchConfiguration, configuration: {
 	  keyPairName: ops, image: "ssm://amazon-eks-node-1.32-v20250915", securityGroups: [sg-04adb6343b07c7914, Nodes], spotPrice: "0.67",
-	  volumes: [{name: /dev/xvda, type: io1, size: 50, iops: 1000, encrypted: true, deleteOnTermination: true}],
+	  volumes: [{name: /dev/xvda, type: io1, size: 50, iops: 1000, encrypted: true, deleteOnTermination: true},
+	    {name: /dev/xvdb, type: gp2, size: 30, mountOptions: {fileSystem: xfs, mount: /data}}],
+	  placement: {availabilityZone: us-west-2a, tenancy: host, hostResourceGroupArn: "arn:aws:resource-groups:us-west-2:123456789012:group/hosts"},
+	  licenseSpecifications: ["arn:aws:license-manager:us-west-2:123456789012:license-configuration:lic-1"],
+	  lifecycleHooks: [{name: drain, lifecycle: Terminate, defaultResult: continue, heartbeatTimeout: 60, metadata: a,
+	    notificationArn: "arn:aws:sqs:us-west-2:123456789012:drains", roleArn: "arn:aws:iam::123456789012:role/hooks"}],
 	  labels: {example.com/a: "", node.kubernetes.io/role: b}, taints: [{key: node-role.kubernetes.io/a, value: b, effect: NoSchedule}],
 	  tags: [{key: Cost centre, value: "1"}], bootstrapArguments: "--eviction-hard=memory.available<300Mi,nodefs.available<10%\n  --v=2\n",
 	  bootstrapOptions: {containerRuntime: containerd, maxPods: 58}, userData: [{name: a, stage: PreBootstrap, data: "echo a"}],
@@ -61,6 +66,7 @@ func TestInstanceGroupValidation(t *testing.T) {
 		{selfManaged, config("subnets: []"), "at least 1"},
 		{selfManaged, config("roleName: a"), "give both"},
 		{selfManaged, config("roleName: a, instanceProfileName: a, managedPolicies: [b]"), "attach them to roleName yourself"},
+		{selfManaged, config("suspendProcesses: [All], metricsCollection: [All]"), ""},
 		{selfManaged, config("spotPrice: $1"), "US dollars"},
 		{selfManaged, config("spotPrice: ''"), ""},
 		{selfManaged, config("labels: {node-role.kubernetes.io/gpu: ''}"), "a kubelet cannot set"},
@@ -75,7 +81,10 @@ func TestInstanceGroupValidation(t *testing.T) {
 		{selfManaged, config(`bootstrapArguments: "--v=$(id)"`), "kubelet flags"},
 		{selfManaged, config(`bootstrapArguments: "--v='2'"`), "kubelet flags"},
 		{selfManaged, config("bootstrapArguments: reboot"), "kubelet flags"},
-		{selfManaged, config("lifecycleHooks: []"), "unknown field"},
+		{selfManaged, config("volumes: [{name: xvdb, size: 1, mountOptions: {fileSystem: xfs, mount: '/my data'}}]"), "mountOptions.mount"},
+		{selfManaged, config("placement: {tenancy: dedicated, hostResourceGroupArn: 'arn:aws:resource-groups:a'}"), "only with tenancy host"},
+		{selfManaged, config("lifecycleHooks: [{name: a, lifecycle: launch, notificationArn: 'arn:a'}]"), "give both"},
+		{selfManaged, "{eks: {warmPool: {}}}", "unknown field"},
 		{selfManaged, mixed(""), "either instanceTypes or instancePool"},
 		{selfManaged, mixed("instancePool: SubFamilyFlexible, spotRatio: 150%"), "from 0 to 100"},
 		{selfManaged, mixed("instancePool: SubFamilyFlexible, spotPools: 2"), "only with strategy LowestPrice"},
@@ -100,5 +109,6 @@ func TestInstanceGroupValidation(t *testing.T) {
 		})
 	}
 	g := NewWithT(t)
-	g.Expect(create(g, strings.Repeat("a", 64), selfManaged)).Error().To(MatchError(ContainSubstring("at most 63")))
+	_, err := create(g, strings.Repeat("a", 64), selfManaged)
+	g.Expect(err).To(MatchError(ContainSubstring("at most 63")))
 }

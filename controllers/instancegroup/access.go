@@ -22,6 +22,8 @@ func (p *pass) admit(ctx context.Context) (err error) {
 	role, status := p.memo.inputs.Role, &p.group.Status
 	if status.NodesInstanceRoleARN = role.ARN; !slices.Contains(status.Roles, role.ARN) {
 		status.Roles = append(status.Roles, role.ARN)
+		// Or this write would call the new spec Ready.
+		p.set(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, role.ARN+" is being admitted")
 		if err := p.save(ctx); err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ type Config struct {
 	Poll, Resync time.Duration
 	// VisibilityDelay is how long AWS may hide what has just been created.
 	VisibilityDelay time.Duration
-	// UpdateRetry is how long after the start of a managed group's failed update the next may start.
+	// UpdateRetry is how long after a managed group's update has failed the next may start.
 	UpdateRetry time.Duration
 }
 
@@ -67,7 +67,9 @@ type pass struct {
 	group *v1alpha1.InstanceGroup
 	saved *v1alpha1.InstanceGroupStatus
 	memo  *memo
-	cloud nodegroup.Group
+
+	cloud   nodegroup.Group
+	account string
 }
 
 // Reconcile implements reconcile.Reconciler.
@@ -111,23 +113,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 // converge returns when to look again.
 func (p *pass) converge(ctx context.Context) (time.Duration, error) {
-	account, err := p.signIn(ctx)
-	if err != nil {
-		return 0, err
-	}
-	// The finalizer and the account are saved before anything is made.
-	if err := p.patchFinalizer(ctx, controllerutil.AddFinalizer); err != nil {
-		return 0, err
-	}
-	if p.group.Status.Account == "" {
-		p.group.Status.Account = account
-		p.set(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, "the group is being created")
-		if err := p.save(ctx); err != nil {
-			return 0, err
-		}
-	}
-
-	if err := p.survey(ctx); err != nil {
+	if err := inOrder(ctx, p.signIn, p.survey, p.commit); err != nil {
 		return 0, err
 	}
 	fleet, err := p.cloud.Apply(ctx, p.memo.inputs)
@@ -135,10 +121,27 @@ func (p *pass) converge(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	p.describe(fleet)
+	if p.memo.hooksDue && fleet.Busy == "" {
+		if err := p.cloud.EnsureHooks(ctx); err != nil {
+			return 0, err
+		}
+		p.memo.hooksDue = false
+	}
 	if p.group.Spec.EKSManaged != nil {
 		return p.followManaged(ctx, fleet)
 	}
 	return p.followNodes(ctx, fleet)
+}
+
+// commit saves the finalizer and the account. It comes before anything is made, and only after the cluster has been
+// found: a wrong region could otherwise never be corrected, nor a group with a wrong clusterName be deleted.
+func (p *pass) commit(ctx context.Context) error {
+	if err := p.patchFinalizer(ctx, controllerutil.AddFinalizer); err != nil || p.group.Status.Account != "" {
+		return err
+	}
+	p.group.Status.Account = p.account
+	p.set(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, "the group is being created")
+	return p.save(ctx)
 }
 
 func (p *pass) patchFinalizer(ctx context.Context, change func(client.Object, string) bool) error {
@@ -150,16 +153,16 @@ func (p *pass) patchFinalizer(ctx context.Context, change func(client.Object, st
 }
 
 // signIn refuses any account but the group's own. In another, it would be doubled, or taken for gone.
-func (p *pass) signIn(ctx context.Context) (string, error) {
+func (p *pass) signIn(ctx context.Context) error {
 	cloud, err := p.Accounts.Current(ctx)
 	if err != nil {
-		return "", err
+		return err
 	}
 	if own := p.group.Status.Account; own != "" && own != cloud.Account() {
-		return "", fmt.Errorf("the group is in %s, and the credentials are now for %s; restore the values under instanceGroups.aws", own, cloud.Account())
+		return fmt.Errorf("the group is in %s, and the credentials are now for %s; restore the values under instanceGroups.aws", own, cloud.Account())
 	}
-	p.cloud = cloud.Group(p.group, p.changed)
-	return cloud.Account(), nil
+	p.cloud, p.account = cloud.Group(p.group, p.changed), cloud.Account()
+	return nil
 }
 
 // changed announces a change that was made outside the InstanceGroup.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -23,7 +24,11 @@ func (p *pass) finalize(ctx context.Context) (time.Duration, error) {
 		p.set(v1alpha1.ConditionReady, false, v1alpha1.ReasonDeleting, what)
 		return p.Poll, nil
 	}
-	if _, err := p.signIn(ctx); err != nil {
+	// Nothing keeps these true from here on.
+	status := &p.group.Status
+	status.Upgrade, status.WaitingSince, status.OutdatedNodes = nil, nil, 0
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(c metav1.Condition) bool { return c.Type != v1alpha1.ConditionReady })
+	if err := p.signIn(ctx); err != nil {
 		return 0, err
 	}
 	if left, err := p.drainAll(ctx); err != nil {
@@ -39,7 +44,7 @@ func (p *pass) finalize(ctx context.Context) (time.Duration, error) {
 
 	// Its own role may have been made and never recorded.
 	own := p.cloud.OwnRole()
-	others := slices.DeleteFunc(slices.Clone(p.group.Status.Roles), func(arn string) bool { return arn == own })
+	others := slices.DeleteFunc(slices.Clone(status.Roles), func(arn string) bool { return arn == own })
 	for _, arn := range append(others, own) {
 		if sharer, err := p.retire(ctx, arn); err != nil {
 			return 0, err
@@ -69,6 +74,7 @@ func (p *pass) drainAll(ctx context.Context) (left string, _ error) {
 	if err != nil {
 		return "", err
 	}
+	p.group.Status.ReadyNodes = countReady(nodes)
 	slices.SortFunc(nodes, func(a, b corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
 	for i := range nodes {
 		if err := p.Drainer.Cordon(ctx, &nodes[i]); err != nil {

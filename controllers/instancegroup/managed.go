@@ -1,6 +1,7 @@
 package instancegroup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -29,24 +30,23 @@ func (p *pass) followManaged(ctx context.Context, fleet nodegroup.Fleet) (time.D
 		return 0, err
 	}
 	status := &p.group.Status
-	if status.ReadyNodes, status.OutdatedNodes = 0, 0; fleet.Outdated {
+	if status.ReadyNodes, status.OutdatedNodes = countReady(nodes), 0; fleet.Outdated {
 		status.OutdatedNodes = fleet.Desired
-	}
-	for i := range nodes {
-		if isReady(&nodes[i]) {
-			status.ReadyNodes++
-		}
 	}
 	if fleet.Unhealthy != "" {
 		p.set(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesNotJoining, fleet.Unhealthy)
-	} else if fleet.Busy == "" {
-		p.set(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, "EKS finds the node group healthy")
+	} else if count := fmt.Sprintf("%d of %d nodes are Ready", status.ReadyNodes, fleet.Desired); fleet.Busy == "" {
+		p.set(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, "EKS finds it healthy, and "+count)
+	} else if status.ReadyNodes < fleet.Desired {
+		p.set(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesJoining, count)
+	} else {
+		p.set(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, count)
 	}
 
 	p.trackUpgrade(fleet.Revision, fleet.Outdated)
 	switch {
 	case fleet.Busy != "":
-		return p.Poll, nil
+		return p.awaitCloud(fleet.Busy), nil
 	case !fleet.Outdated:
 		p.upToDate()
 	case p.group.Paused():
@@ -64,14 +64,17 @@ func (p *pass) updateManaged(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		// Each try evicts Pods, so a failed one is not repeated at once.
-		if p.Clock.Since(upgrade.StartTime.Time) < p.UpdateRetry {
+		if failure != "" && upgrade.FailureTime == nil {
+			upgrade.FailureTime = new(metav1.NewTime(p.Clock.Now()))
+		}
+		// Each try evicts Pods, so a failed one is not repeated at once, however long it ran.
+		if p.Clock.Since(cmp.Or(upgrade.FailureTime, &upgrade.StartTime).Time) < p.UpdateRetry {
 			if failure != "" {
 				p.upgrading(v1alpha1.ReasonUpgradeFailed, failure+"; it will be tried again")
 			}
 			return nil
 		}
-		upgrade.UpdateID, upgrade.StartTime = "", metav1.NewTime(p.Clock.Now())
+		upgrade.UpdateID, upgrade.FailureTime, upgrade.StartTime = "", nil, metav1.NewTime(p.Clock.Now())
 	}
 	p.upgrading(v1alpha1.ReasonUpgrading, "EKS is replacing them")
 	if err := p.save(ctx); err != nil {

@@ -21,12 +21,13 @@ const defaultJoinTimeout = 10 * time.Minute
 // roster is a census, with the Node of each instance that has one.
 type roster struct {
 	nodegroup.Census
-	nodes map[string]*corev1.Node
+	nodes        map[string]*corev1.Node
+	cannotLaunch bool
 }
 
 // muster goes by provider ID and not by label: what is in the Auto Scaling group is AWS's word, and a label is a kubelet's.
 func (p *pass) muster(ctx context.Context, fleet nodegroup.Fleet) (roster, error) {
-	r := roster{Census: nodegroup.Census{Desired: fleet.Desired}, nodes: map[string]*corev1.Node{}}
+	r := roster{Census: nodegroup.Census{Desired: fleet.Desired}, nodes: map[string]*corev1.Node{}, cannotLaunch: fleet.CannotLaunch}
 	for _, instance := range fleet.Instances {
 		var found corev1.NodeList
 		if err := p.Nodes.List(ctx, &found, client.MatchingFields{indexInstance: instance.ID}); err != nil {
@@ -54,6 +55,15 @@ func readiness(node *corev1.Node) corev1.NodeCondition {
 
 func isReady(node *corev1.Node) bool { return readiness(node).Status == corev1.ConditionTrue }
 
+func countReady(nodes []corev1.Node) (n int32) {
+	for i := range nodes {
+		if isReady(&nodes[i]) {
+			n++
+		}
+	}
+	return n
+}
+
 // followNodes reports on the nodes of provisioner eks, and upgrades them.
 func (p *pass) followNodes(ctx context.Context, fleet nodegroup.Fleet) (time.Duration, error) {
 	r, err := p.muster(ctx, fleet)
@@ -75,7 +85,7 @@ func (p *pass) followNodes(ctx context.Context, fleet nodegroup.Fleet) (time.Dur
 
 	switch {
 	case fleet.Busy != "":
-		return p.Poll, nil
+		return p.awaitCloud(fleet.Busy), nil
 	case status.Upgrade == nil:
 		p.upToDate()
 	case p.group.StrategyType() == v1alpha1.UpgradeCRD:
@@ -157,7 +167,7 @@ func (p *pass) obstacle(r roster) string {
 	case r.Missing() > 0:
 		return "Auto Scaling has not launched every instance"
 	case upgrade != nil && upgrade.Unproven > 0:
-		return "no new node has been Ready, and the group has been scaled down meanwhile, so that none is tried"
+		return "no new node has been Ready, and the group has been scaled down meanwhile, so that none is tried (raise minSize to try one)"
 	}
 	return ""
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/nodegroup"
@@ -17,6 +18,10 @@ func (p *pass) roll(ctx context.Context, r roster, overdue bool) error {
 	case p.group.Paused():
 		upgrade.Draining = nil
 		p.paused()
+		return nil
+	case r.cannotLaunch:
+		upgrade.Draining = nil
+		p.upgrading(v1alpha1.ReasonUpgradePaused, "none could be replaced, so none is taken until suspendProcesses leaves out Launch")
 		return nil
 	case overdue && max(r.Awaited(), upgrade.Unproven) > 0:
 		// The group is short, so the nodes that were to go next are needed.
@@ -80,6 +85,16 @@ func (p *pass) giveBack(ctx context.Context, r roster) error {
 func (p *pass) upgrading(reason, detail string) {
 	status := &p.group.Status
 	p.set(v1alpha1.ConditionUpToDate, false, reason, fmt.Sprintf("%d of %d nodes are outdated; %s", status.OutdatedNodes, status.DesiredNodes, detail))
+}
+
+// awaitCloud keeps UpToDate true to the count while no step can be taken, and returns when to look again.
+func (p *pass) awaitCloud(busy string) time.Duration {
+	if p.group.Status.Upgrade != nil {
+		p.upgrading(v1alpha1.ReasonUpgrading, busy)
+	} else {
+		p.upToDate()
+	}
+	return p.Poll
 }
 
 func (p *pass) paused() {

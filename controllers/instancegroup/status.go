@@ -92,9 +92,8 @@ func (p *pass) summarize() {
 		status.CurrentState = v1alpha1.GroupDeleting
 	case obstacle == nil:
 		status.CurrentState = v1alpha1.GroupReady
-		p.set(v1alpha1.ConditionReady, true, v1alpha1.ReasonNodesReady, "the group matches its spec, and its nodes are Ready")
-		if behind := p.first(v1alpha1.ReasonNodesLeftBehind); behind != nil {
-			p.set(v1alpha1.ConditionReady, true, behind.Reason, behind.Message)
+		if nodes := p.first(v1alpha1.ReasonNodesLeftBehind, v1alpha1.ReasonNodesReady); nodes != nil {
+			p.set(v1alpha1.ConditionReady, true, nodes.Reason, nodes.Message)
 		}
 	default:
 		if status.CurrentState = v1alpha1.GroupModifying; slices.Contains(failures, obstacle.Reason) {

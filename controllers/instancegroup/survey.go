@@ -22,6 +22,8 @@ type memo struct {
 	subject string
 	turn    int
 	turnDue time.Time
+	// hooksDue carries a turn's last read over to when the group is known to exist.
+	hooksDue bool
 
 	deletingSince time.Time
 }
@@ -38,6 +40,7 @@ func (p *pass) survey(ctx context.Context) error {
 		if !now.Before(m.turnDue) {
 			turns := [][]func(context.Context) error{{p.readCluster, p.admit}, {p.ensureRole}, {p.resolve}}
 			m.turn, m.turnDue = (m.turn+1)%len(turns), now.Add(p.Resync)
+			m.hooksDue = m.hooksDue || m.turn == 0
 			if err := inOrder(ctx, turns[m.turn]...); err != nil {
 				return err
 			}
@@ -49,9 +52,13 @@ func (p *pass) survey(ctx context.Context) error {
 			return p.admit(ctx) // aws-auth costs AWS nothing
 		}
 	}
-	m.subject, m.turnDue = subject, now.Add(p.Resync)
+	m.forget()
 	// The names come before the role, so that a mistake in them creates nothing.
-	return inOrder(ctx, p.readCluster, p.resolve, p.ensureRole, p.admit)
+	if err := inOrder(ctx, p.readCluster, p.commit, p.resolve, p.ensureRole, p.admit); err != nil {
+		return err
+	}
+	m.subject, m.turnDue, m.hooksDue = subject, now.Add(p.Resync), true
+	return nil
 }
 
 func inOrder(ctx context.Context, steps ...func(context.Context) error) error {

@@ -74,32 +74,48 @@ func (d Drainer) patch(ctx context.Context, node *corev1.Node, change func()) er
 }
 
 // Evict asks the Pods of a cordoned Node to go. It says what is still waited for, or nothing if the Node is empty.
-func (d Drainer) Evict(ctx context.Context, node *corev1.Node) (waiting string, _ error) {
+func (d Drainer) Evict(ctx context.Context, node *corev1.Node) (string, error) {
 	var pods corev1.PodList
 	if err := d.Client.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
 		return "", fmt.Errorf("listing the Pods of Node %s: %w", node.Name, err)
 	}
-	refused := false
+	var residents, latecomers []*corev1.Pod
 	for i := range pods.Items {
-		pod := &pods.Items[i]
-		if d.ignores(pod, node) {
-			continue
+		switch pod := &pods.Items[i]; {
+		case d.ignores(pod):
+		case cameLate(pod, node):
+			latecomers = append(latecomers, pod)
+		default:
+			residents = append(residents, pod)
 		}
+	}
+	if refusal, stopping, err := d.evictAll(ctx, residents); refusal != "" || err != nil {
+		return refusal, err
+	} else if stopping {
+		return "the Pods of Node " + node.Name + " are stopping", nil
+	}
+	// These would come again, so they go last and are not waited for. Their budgets still hold.
+	refusal, _, err := d.evictAll(ctx, latecomers)
+	return refusal, err
+}
+
+// evictAll returns the first refusal, and whether any Pod is on its way out.
+func (d Drainer) evictAll(ctx context.Context, pods []*corev1.Pod) (refusal string, stopping bool, _ error) {
+	for _, pod := range pods {
 		var err error
 		if pod.DeletionTimestamp == nil {
 			err = d.evict(ctx, pod)
 		}
 		switch _, answered := errors.AsType[*apierrors.StatusError](err); {
-		case apierrors.IsNotFound(err):
-		case err != nil && !answered:
-			return "", fmt.Errorf("evicting Pod %s/%s: %w", pod.Namespace, pod.Name, err)
-		case err != nil && !refused:
-			waiting, refused = fmt.Sprintf("Pod %s/%s on Node %s cannot be evicted: %s", pod.Namespace, pod.Name, node.Name, why(err)), true
-		case waiting == "":
-			waiting = "the Pods of Node " + node.Name + " are stopping"
+		case err == nil:
+			stopping = true
+		case !answered:
+			return "", false, fmt.Errorf("evicting Pod %s/%s: %w", pod.Namespace, pod.Name, err)
+		case refusal == "" && !apierrors.IsNotFound(err):
+			refusal = fmt.Sprintf("Pod %s/%s on Node %s cannot be evicted: %s", pod.Namespace, pod.Name, pod.Spec.NodeName, why(err))
 		}
 	}
-	return waiting, nil
+	return refusal, stopping, nil
 }
 
 func (d Drainer) evict(ctx context.Context, pod *corev1.Pod) error {
@@ -120,17 +136,16 @@ func why(err error) string {
 	return err.Error()
 }
 
-func (d Drainer) ignores(pod *corev1.Pod, node *corev1.Node) bool {
+func (d Drainer) ignores(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
+		pod.Annotations[corev1.MirrorPodAnnotationKey] != "" || owner != nil && owner.Kind == "DaemonSet" ||
+		pod.DeletionTimestamp != nil && d.Clock.Since(pod.DeletionTimestamp.Time) > overdue
+}
+
+// cameLate reports whether a Pod has come in spite of the cordon.
+func cameLate(pod *corev1.Pod, node *corev1.Node) bool {
 	since, _ := time.Parse(time.RFC3339, node.Annotations[AnnotationSince])
-	switch {
-	case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed,
-		pod.Annotations[corev1.MirrorPodAnnotationKey] != "", owner != nil && owner.Kind == "DaemonSet":
-		return true
-	case pod.DeletionTimestamp != nil:
-		return d.Clock.Since(pod.DeletionTimestamp.Time) > overdue
-	}
-	// One that has come in spite of the cordon would come again.
 	return pod.CreationTimestamp.After(since) && slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 	})

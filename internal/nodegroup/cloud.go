@@ -56,6 +56,8 @@ type Identity interface {
 type Capacity interface {
 	// Apply makes or repairs what launches them. It replaces none.
 	Apply(ctx context.Context, inputs Inputs) (Fleet, error)
+	// EnsureHooks repairs the lifecycle hooks of what Apply has made. They take a read of their own, so Apply leaves them.
+	EnsureHooks(ctx context.Context) error
 	// Terminate ends an instance of provisioner eks, and leaves the desired capacity as it is.
 	Terminate(ctx context.Context, id string) error
 	// LaunchFailure says why the latest launch failed, or nothing.
@@ -86,10 +88,12 @@ type Cluster struct {
 	AccessEntries                   bool
 }
 
-// Role is an IAM role. One that is made again has the same ARN and another ID.
+// Role is an IAM role, with its instance profile. One that is made again has the same ARN and another ID.
 type Role struct {
-	ARN, ID, ProfileARN string
-	Created             time.Time
+	ARN, ID               string
+	ProfileARN, ProfileID string
+	// Created is when the later of the two was.
+	Created time.Time
 }
 
 // Resolved is a spec's names, looked up.
@@ -111,6 +115,8 @@ type Fleet struct {
 	Revision string
 	// Instances are those of provisioner eks that count toward Desired.
 	Instances []Instance
+	// CannotLaunch means that the spec has suspended launches.
+	CannotLaunch bool
 	// Busy says what the cloud is changing. Nothing may be replaced meanwhile.
 	Busy string
 	// Unhealthy is EKS's complaint about a managed group, and Outdated means that its version is not the spec's.

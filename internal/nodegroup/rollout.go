@@ -58,7 +58,8 @@ func (c Census) Settle(upgrade *v1alpha1.UpgradeStatus) bool {
 		return !slices.ContainsFunc(c.Members, func(m Member) bool { return m.ID == id && m.Outdated })
 	})
 	gone := before - len(upgrade.Draining)
-	if upgrade.Unproven += int32(gone); c.proven() {
+	// One that left with a scale-in is not replaced, so it says nothing about the new nodes.
+	if upgrade.Unproven += min(int32(gone), c.Awaited()); c.proven() {
 		upgrade.Unproven = 0
 	}
 	return gone > 0
@@ -85,6 +86,6 @@ func (c Census) Choose(upgrade *v1alpha1.UpgradeStatus, maxUnavailable *intstr.I
 			down = append(down, m.ID)
 		}
 	}
-	candidates := append(down, up...)
+	candidates := slices.Concat(down, up)
 	upgrade.Draining = append(upgrade.Draining, candidates[:min(max(room, 0), len(candidates))]...)
 }

@@ -78,3 +78,13 @@ func TestAnUpgradeEndsWithinItsLimitOrStopsAfterOneBatch(t *testing.T) {
 		g.Expect(c.Count(func(m Member) bool { return m.Outdated })).To(BeEquivalentTo(want), "seed %d", seed)
 	}
 }
+
+// As when maxSize is lowered together with the image, or an autoscaler removes the cordoned node.
+func TestAnUpgradeGoesOnAfterAScaleInTakesItsFirstNode(t *testing.T) {
+	c, upgrade := census(3, "oooo"), &v1alpha1.UpgradeStatus{}
+	c.Choose(upgrade, nil)
+	c.Members = c.Members[1:]
+	c.Settle(upgrade)
+	c.Choose(upgrade, nil)
+	NewWithT(t).Expect(upgrade.Draining).To(ConsistOf("1"))
+}

@@ -55,12 +55,36 @@ func TestAnOldRoleStaysAdmittedUntilItsLastNodeIsGone(t *testing.T) {
 	w.create(ready())
 	own, lift := w.group.Status.NodesInstanceRoleARN, w.guard()
 	role, arn := w.newRole()
+	history := w.history()
 	w.edit(func() { w.useRole(role) })
 	w.await(be(v1alpha1.GroupModifying, "cannot be evicted"))
+	w.Expect(history()).To(HaveEach(be(v1alpha1.GroupModifying)), "the new spec is not Ready for a moment")
+	w.Expect(history()).NotTo(ContainElement(And(HaveField("OutdatedNodes", int32(1)), HaveField("Conditions", ContainElement(HaveField("Reason", v1alpha1.ReasonUpToDate))))))
 	w.Expect(w.accessEntries()).To(ContainElements(own, arn))
 	lift()
 	w.await(ready(), HaveField("Roles", ConsistOf(arn)))
 	w.Expect(w.resources()).To(ConsistOf(HavePrefix("group "), HavePrefix("template ")))
+}
+
+// The console deletes a role together with its profile.
+func TestARoleThatIsMadeAgainGetsANewEntryAndNewNodes(t *testing.T) {
+	w := parallel(t, 1)
+	w.create(ready())
+	name, before := w.name(), w.instances()
+	resume := w.inject(eks.Fault{Action: "GetRole", Code: "Down"})
+	w.edit(func() { w.group.Spec.EKS.MaxSize++ })
+	w.await(be(v1alpha1.GroupError, "Down"))
+	for _, policy := range w.policies() {
+		must(w.iam.DetachRolePolicy(w.ctx, &iam.DetachRolePolicyInput{RoleName: name, PolicyArn: new("arn:aws:iam::aws:policy/" + policy)}))
+	}
+	must(w.iam.RemoveRoleFromInstanceProfile(w.ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: name, RoleName: name}))
+	must(w.iam.DeleteInstanceProfile(w.ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: name}))
+	must(w.iam.DeleteRole(w.ctx, &iam.DeleteRoleInput{RoleName: name}))
+	resume()
+	w.await(ready())
+	w.Expect(w.instances()).To(ConsistOf(HaveField("ID", Not(Equal(before[0].ID)))))
+	w.Expect(w.calls("CreateAccessEntry")).To(Equal(2))
+	w.Expect(w.policies()).To(HaveLen(3))
 }
 
 func TestARoleOfOursOutlastsTheGroupsThatBorrowIt(t *testing.T) {

@@ -22,7 +22,16 @@ func TestDeletionDrainsWithinBudgets(t *testing.T) {
 	w.delete()
 	w.await(be(v1alpha1.GroupDeleting, "cannot be evicted"))
 	w.Expect(w.cordoned()).To(HaveLen(2))
+	w.Expect(w.group.Status).To(And(HaveField("ReadyNodes", int32(2)), HaveField("Conditions", ConsistOf(HaveField("Type", v1alpha1.ConditionReady)))))
 	w.Expect(w.scalingGroup()).To(And(HaveField("Instances", HaveLen(2)), HaveField("SuspendedProcesses", ConsistOf(HaveField("ProcessName", new("Launch"))))))
+}
+
+// The IAM policy names the cluster, so AWS refuses every call about another, and clusterName cannot be changed.
+func TestAGroupWithAMistypedClusterCanBeDeleted(t *testing.T) {
+	w := parallel(t, 1)
+	w.config().ClusterName = v1alpha1.ClusterName(w.group.Name)
+	aws.Inject(eks.Fault{Subject: "/clusters/" + w.group.Name, Code: "AccessDeniedException"})
+	w.create(be(v1alpha1.GroupError, "AccessDeniedException"))
 }
 
 // Creation gets as far as a step that is refused. The group is deleted there, and create's clean-up finds nothing left.
@@ -90,13 +99,18 @@ func TestAGroupThatComesBackTakesOverItsNodesButNothingOfAnyoneElses(t *testing.
 
 func TestAGroupIsNeitherDoubledNorForgottenInAnotherRegion(t *testing.T) {
 	w := newWorld(t, 1)
-	w.create(ready())
 	setRegion := func(region string) {
 		settings := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: release, Name: "nebula-instance-groups-settings"}}
 		w.Expect(admin.Patch(w.ctx, settings, client.RawPatch(client.Merge.Type(), []byte(`{"stringData":{"regions":"`+region+`"}}`)))).To(Succeed())
 	}
 	setRegion("eu-west-1")
+	w.create(Not(BeZero()))
 	t.Cleanup(func() { setRegion(eks.Region) })
+	w.await(be(v1alpha1.GroupError, "123456789012/eu-west-1 has none named lab"))
+	setRegion(eks.Region)
+	w.await(ready())
+
+	setRegion("eu-west-1")
 	const message = "the group is in 123456789012/us-east-1, and the credentials are now for 123456789012/eu-west-1"
 	w.await(be(v1alpha1.GroupError, message))
 	w.delete()

@@ -70,6 +70,38 @@ func TestAGroupIsMadeAsItsSpecSaysAndLeavesItsSizeToAnAutoscaler(t *testing.T) {
 	w.Expect(w.instances()).To(ConsistOf(before), "none of that is in the launch template")
 }
 
+func TestHooksAndPlacementFollowTheSpec(t *testing.T) {
+	w := parallel(t, 0)
+	const queue, license = "arn:aws:sqs:us-east-1:123456789012:drains", "arn:aws:license-manager:us-east-1:123456789012:license-configuration:lic-1"
+	c := w.config()
+	c.Placement, c.LicenseSpecifications = v1alpha1.InstancePlacement{AvailabilityZone: eks.Region + "b", Tenancy: "dedicated"}, []string{license}
+	c.LifecycleHooks = []v1alpha1.LifecycleHook{
+		{Name: "drain", Lifecycle: "terminate", NotificationARN: queue, RoleARN: "arn:aws:iam::123456789012:role/hooks", Metadata: "a"},
+		{Name: "warm", Lifecycle: "Launch", DefaultResult: "continue"}, {Name: "old", Lifecycle: "launch"},
+	}
+	hooks := func() []astypes.LifecycleHook {
+		return must(w.scaling.DescribeLifecycleHooks(w.ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: w.name()})).LifecycleHooks
+	}
+	w.create(ready())
+	w.Expect(w.scalingGroup().VPCZoneIdentifier).To(Equal(&aws.Subnets[1]))
+	w.Expect(w.template()).To(And(
+		HaveField("Placement.Tenancy", ec2types.TenancyDedicated), HaveField("LicenseSpecifications", ConsistOf(HaveField("LicenseConfigurationArn", new(license))))))
+	w.Expect(hooks()).To(And(HaveLen(3), ContainElement(And(
+		HaveField("LifecycleTransition", new("autoscaling:EC2_INSTANCE_TERMINATING")), HaveField("NotificationTargetARN", new(queue)),
+		HaveField("DefaultResult", new("ABANDON")), HaveField("HeartbeatTimeout", new(int32(300)))))))
+	w.Expect(w.calls("PutLifecycleHook")).To(BeZero(), "they are made with the group, and read back as no drift")
+
+	w.edit(func() {
+		w.config().LifecycleHooks = []v1alpha1.LifecycleHook{
+			{Name: "drain", Lifecycle: "terminate", HeartbeatTimeout: 60}, {Name: "warm", Lifecycle: "launch", HeartbeatTimeout: 60},
+		}
+	})
+	w.await(ready())
+	w.Expect(hooks()).To(And(HaveLen(2), HaveEach(And(HaveField("HeartbeatTimeout", new(int32(60))), HaveField("NotificationTargetARN", BeNil())))))
+	must(w.scaling.DeleteLifecycleHook(w.ctx, &autoscaling.DeleteLifecycleHookInput{AutoScalingGroupName: w.name(), LifecycleHookName: new("warm")}))
+	w.Eventually(hooks).Should(HaveLen(2))
+}
+
 func TestAGroupBecomesMixedAndPlainAgain(t *testing.T) {
 	w := parallel(t, 1)
 	w.config().MixedInstancesPolicy = &v1alpha1.MixedInstancesPolicy{InstancePool: "SubFamilyFlexible"}
@@ -147,9 +179,15 @@ func TestASettledGroupChangesNothingAndReadsFiveTimesEachResync(t *testing.T) {
 	calls := since()
 	w.Expect(calls).To(HaveEach(HaveField("Mutating", false)))
 	// A pass takes time here, so its reads are told from the next one's by its last.
+	if calls[0].Action == "DescribeLifecycleHooks" {
+		calls = calls[1:]
+	}
 	passes := 0
 	for ; len(calls) > 5; passes++ {
 		last := slices.IndexFunc(calls, func(call eks.Call) bool { return call.Action == "DescribeAutoScalingGroups" })
+		if calls[last+1].Action == "DescribeLifecycleHooks" {
+			last++
+		}
 		w.Expect(last).To(BeElementOf(0, 1, 2, 3, 4))
 		w.Expect(calls[last+1].Time.Sub(calls[last].Time)).To(BeNumerically(">=", resync))
 		calls = calls[last+1:]
@@ -165,12 +203,13 @@ func TestAMistakeIsNamedAndCostsNothing(t *testing.T) {
 	w.config().Subnets = []v1alpha1.AWSName{"lab-z"}
 	w.create(be(v1alpha1.GroupError, `subnets: none in the cluster's VPC`, `"lab-z"`))
 	for message, spoil := range map[string]func(*v1alpha1.EKSConfiguration){
-		`securityGroups: 0 in`:                func(c *v1alpha1.EKSConfiguration) { c.SecurityGroups = []v1alpha1.AWSName{"nodes"} },
-		`sees no AMI ami-0123456789abcdef0`:   func(c *v1alpha1.EKSConfiguration) { c.Image = "ami-0123456789abcdef0" },
-		`reading parameter /golden/ami`:       func(c *v1alpha1.EKSConfiguration) { c.Image = "ssm://golden/ami" },
-		`is for x86_64, and m6g.large is arm`: func(c *v1alpha1.EKSConfiguration) { c.InstanceType = "m6g.large" },
-		`has no m5.lrage`:                     func(c *v1alpha1.EKSConfiguration) { c.InstanceType = "m5.lrage" },
-		`does not hold role other`:            func(c *v1alpha1.EKSConfiguration) { c.RoleName, c.InstanceProfileName = "other", role },
+		`securityGroups: 0 in`:                 func(c *v1alpha1.EKSConfiguration) { c.SecurityGroups = []v1alpha1.AWSName{"nodes"} },
+		`sees no AMI ami-0123456789abcdef0`:    func(c *v1alpha1.EKSConfiguration) { c.Image = "ami-0123456789abcdef0" },
+		`reading parameter /golden/ami`:        func(c *v1alpha1.EKSConfiguration) { c.Image = "ssm://golden/ami" },
+		`is for x86_64, and m6g.large is arm`:  func(c *v1alpha1.EKSConfiguration) { c.InstanceType = "m6g.large" },
+		`none of the subnets is in us-east-1c`: func(c *v1alpha1.EKSConfiguration) { c.Placement.AvailabilityZone = "us-east-1c" },
+		`has no m5.lrage`:                      func(c *v1alpha1.EKSConfiguration) { c.InstanceType = "m5.lrage" },
+		`does not hold role other`:             func(c *v1alpha1.EKSConfiguration) { c.RoleName, c.InstanceProfileName = "other", role },
 	} {
 		w.edit(func() { *w.config() = *good.DeepCopy(); spoil(w.config()) })
 		w.await(be(v1alpha1.GroupError, v1alpha1.ReasonProvisioningFailed, message))

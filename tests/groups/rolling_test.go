@@ -1,12 +1,12 @@
 package groups
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
 	corev1 "k8s.io/api/core/v1"
@@ -132,7 +132,11 @@ func TestAPauseGivesBackOurCordonAndNobodyElses(t *testing.T) {
 	w.awaitPasses()
 	w.Expect(w.instances()).To(running(map[string]int{aws.Images.AL2023: 3}))
 
-	w.edit(func() { w.group.Annotations = nil })
+	w.edit(func() { w.group.Annotations, w.config().SuspendProcesses = nil, []string{"All"} })
+	w.await(be(v1alpha1.GroupModifying, v1alpha1.ReasonUpgradePaused, "suspendProcesses"))
+	w.Expect(w.instances()).To(running(map[string]int{aws.Images.AL2023: 3}))
+
+	w.edit(func() { w.config().SuspendProcesses = nil })
 	w.await(ready())
 	w.Expect(w.instances()).To(running(map[string]int{aws.Images.AL2: 3}))
 }
@@ -150,11 +154,13 @@ func TestANewAMIInTheParameterStartsAnUpgrade(t *testing.T) {
 func TestOldTemplateVersionsArePruned(t *testing.T) {
 	w := parallel(t, 0)
 	w.create(ready())
-	for i := 2; i <= 20; i++ {
-		w.edit(func() { w.config().BootstrapArguments = fmt.Sprint("--v=", i) })
-		w.await(HaveField("LatestTemplateVersion", fmt.Sprint(i)))
+	for range 18 {
+		must(w.ec2.CreateLaunchTemplateVersion(w.ctx, &ec2.CreateLaunchTemplateVersionInput{
+			LaunchTemplateName: w.name(), LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: &aws.Images.AL2},
+		}))
 	}
-	w.await(ready())
+	w.setImage(aws.Images.AL2)
+	w.await(ready(), HaveField("LatestTemplateVersion", "20"))
 	w.Expect(w.ec2.DescribeLaunchTemplateVersions(w.ctx, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateName: w.name()})).
 		To(HaveField("LaunchTemplateVersions", And(HaveLen(10), HaveEach(HaveField("VersionNumber", HaveValue(BeNumerically(">", 10)))))))
 }

@@ -125,7 +125,7 @@ func TestAManagedGroupsSizesLabelsAndVersionUpdate(t *testing.T) {
 			Taints: []v1alpha1.NodeTaint{{Key: "gpu", Effect: corev1.TaintEffectNoSchedule}, {Key: "old", Effect: corev1.TaintEffectNoExecute}},
 		},
 	}}
-	w.create(ready(), HaveField("Strategy", v1alpha1.UpgradeManaged), HaveField("Lifecycle", v1alpha1.LifecycleSpot))
+	w.create(be(v1alpha1.GroupReady, "0 of 1 nodes are Ready"), HaveField("Strategy", v1alpha1.UpgradeManaged), HaveField("Lifecycle", v1alpha1.LifecycleSpot))
 	nodegroup := func() *ekstypes.Nodegroup {
 		return must(w.eks.DescribeNodegroup(w.ctx, &awseks.DescribeNodegroupInput{ClusterName: new(eks.ClusterName), NodegroupName: w.name()})).Nodegroup
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -114,6 +115,26 @@ func (w *world) await(matchers ...types.GomegaMatcher) {
 		g.Expect(group.Status.ObservedGeneration).To(Equal(group.Generation))
 		g.Expect(group.Status).To(And(matchers...))
 	}).Should(Succeed())
+}
+
+// history returns every status that has been written for a later spec, up to the one that was last awaited.
+func (w *world) history() func() []v1alpha1.InstanceGroupStatus {
+	generation := w.group.Generation
+	events, err := admin.Watch(w.t.Context(), &v1alpha1.InstanceGroupList{}, client.InNamespace(w.group.Namespace),
+		client.MatchingFields{"metadata.name": w.group.Name}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: w.group.ResourceVersion}})
+	w.Expect(err).NotTo(HaveOccurred())
+	return sync.OnceValue(func() (all []v1alpha1.InstanceGroupStatus) {
+		for event := range events.ResultChan() {
+			group := event.Object.(*v1alpha1.InstanceGroup)
+			if group.Status.ObservedGeneration > generation {
+				all = append(all, group.Status)
+			}
+			if group.ResourceVersion == w.group.ResourceVersion {
+				break
+			}
+		}
+		return all
+	})
 }
 
 func (w *world) edit(change func()) {

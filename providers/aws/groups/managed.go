@@ -70,13 +70,13 @@ func (g *group) applyManaged(ctx context.Context, inputs nodegroup.Inputs) (node
 }
 
 func complaint(have *ekstypes.Nodegroup) string {
-	text := "the node group is " + string(have.Status)
+	words := []string{"the node group is " + string(have.Status)}
 	if have.Health != nil {
 		for _, issue := range have.Health.Issues {
-			text += fmt.Sprintf(": %s: %s", issue.Code, sdk.ToString(issue.Message))
+			words = append(words, string(issue.Code), sdk.ToString(issue.Message))
 		}
 	}
-	return text
+	return strings.Join(words, ": ")
 }
 
 // wantedVersion names a release's own version, where EKS would assume the cluster's.
@@ -203,11 +203,11 @@ func (g *group) UpdateFailure(ctx context.Context, id string) (string, error) {
 	if err != nil || out.Update.Status != ekstypes.UpdateStatusFailed && out.Update.Status != ekstypes.UpdateStatusCancelled {
 		return "", translate(err, codeNotFound)
 	}
-	text := "EKS's update is " + string(out.Update.Status)
+	words := []string{"EKS's update is " + string(out.Update.Status)}
 	for _, detail := range out.Update.Errors {
-		text += fmt.Sprintf(": %s: %s", detail.ErrorCode, sdk.ToString(detail.ErrorMessage))
+		words = append(words, string(detail.ErrorCode), sdk.ToString(detail.ErrorMessage))
 	}
-	return text, nil
+	return strings.Join(words, ": "), nil
 }
 
 func (g *group) deleteManaged(ctx context.Context) (gone bool, _ error) {

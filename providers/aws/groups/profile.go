@@ -21,28 +21,28 @@ func (g *group) holdsOwnRole(profile *iamtypes.InstanceProfile) bool {
 	return slices.ContainsFunc(profile.Roles, func(role iamtypes.Role) bool { return sdk.ToString(role.RoleName) == g.name })
 }
 
-// ensureProfile returns the ARN of the instance profile that holds the group's own role.
-func (g *group) ensureProfile(ctx context.Context) (string, error) {
+// ensureProfile returns the instance profile that holds the group's own role.
+func (g *group) ensureProfile(ctx context.Context) (*iamtypes.InstanceProfile, error) {
 	profile, err := g.profile(ctx, g.name)
 	switch {
 	case err != nil:
-		return "", err
+		return nil, err
 	case profile == nil:
 		out, err := g.iam.CreateInstanceProfile(ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &g.name, Tags: g.iamTags()})
 		if err := g.did(err, "Created instance profile "+g.name); err != nil {
-			return "", err
+			return nil, err
 		}
 		profile = out.InstanceProfile
 	case g.holdsOwnRole(profile):
-		return sdk.ToString(profile.Arn), nil
+		return profile, nil
 	case !g.ownsIAM(profile.Tags):
-		return "", g.foreign("instance profile")
+		return nil, g.foreign("instance profile")
 	}
 	if err := g.emptyProfile(ctx, profile); err != nil {
-		return "", err
+		return nil, err
 	}
 	_, err = g.iam.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &g.name, RoleName: &g.name})
-	return sdk.ToString(profile.Arn), g.did(err, "Put the role in instance profile "+g.name)
+	return profile, g.did(err, "Put the role in instance profile "+g.name)
 }
 
 func (g *group) emptyProfile(ctx context.Context, profile *iamtypes.InstanceProfile) error {

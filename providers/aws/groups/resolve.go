@@ -17,6 +17,7 @@ import (
 // Resolve implements nodegroup.Group.
 func (g *group) Resolve(ctx context.Context, cluster nodegroup.Cluster) (r nodegroup.Resolved, err error) {
 	var subnets, securityGroups []v1alpha1.AWSName
+	var zone string
 	if g.managed() {
 		c := &g.object.Spec.EKSManaged.Configuration
 		if subnets = c.Subnets; c.KeyPairName != "" {
@@ -28,10 +29,10 @@ func (g *group) Resolve(ctx context.Context, cluster nodegroup.Cluster) (r nodeg
 		if subnets, securityGroups = c.Subnets, c.SecurityGroups; len(securityGroups) == 0 && cluster.SecurityGroup != "" {
 			r.SecurityGroups = []string{cluster.SecurityGroup}
 		}
-		err = g.resolveMachine(ctx, c, cluster.Version, &r)
+		zone, err = c.Placement.AvailabilityZone, g.resolveMachine(ctx, c, cluster.Version, &r)
 	}
 	if err == nil {
-		r.Subnets, err = g.subnets(ctx, cluster.VPC, subnets)
+		r.Subnets, err = g.subnets(ctx, cluster.VPC, zone, subnets)
 	}
 	if err == nil && len(securityGroups) > 0 {
 		r.SecurityGroups, err = g.securityGroups(ctx, cluster.VPC, securityGroups)
@@ -39,22 +40,28 @@ func (g *group) Resolve(ctx context.Context, cluster nodegroup.Cluster) (r nodeg
 	return r, err
 }
 
-// subnets lists the whole VPC, which finds IDs and names in one call.
-func (g *group) subnets(ctx context.Context, vpc string, wanted []v1alpha1.AWSName) (ids []string, _ error) {
+// subnets lists the whole VPC, which finds IDs and names in one call. A zone is kept by its subnets, since Auto
+// Scaling ignores a template's.
+func (g *group) subnets(ctx context.Context, vpc, zone string, wanted []v1alpha1.AWSName) (ids []string, _ error) {
 	out, err := g.ec2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{Filters: inVPC(vpc)})
 	if err != nil {
 		return nil, translate(err)
 	}
 	for _, name := range wanted {
-		before := len(ids)
+		found := false
 		for _, subnet := range out.Subnets {
 			if id := sdk.ToString(subnet.SubnetId); string(name) == id || string(name) == tagValue(subnet.Tags, "Name") {
-				ids = append(ids, id)
+				if found = true; zone == "" || zone == sdk.ToString(subnet.AvailabilityZone) {
+					ids = append(ids, id)
+				}
 			}
 		}
-		if len(ids) == before {
+		if !found {
 			return nil, fmt.Errorf("subnets: none in the cluster's VPC %s has the ID or Name tag %q", vpc, name)
 		}
+	}
+	if len(ids) == 0 {
+		return nil, fmt.Errorf("placement.availabilityZone: none of the subnets is in %s", zone)
 	}
 	return distinct(ids), nil
 }

@@ -49,11 +49,23 @@ func (g *group) EnsureRole(ctx context.Context) (nodegroup.Role, error) {
 			return nodegroup.Role{}, err
 		}
 	}
-	result := asRole(role)
-	if err = g.setPolicies(ctx, g.policies()); err == nil && !g.managed() {
-		result.ProfileARN, err = g.ensureProfile(ctx)
+	if err := g.setPolicies(ctx, g.policies()); err != nil || g.managed() {
+		return asRole(role), err
 	}
-	return result, err
+	profile, err := g.ensureProfile(ctx)
+	if err != nil {
+		return nodegroup.Role{}, err
+	}
+	return inProfile(role, profile), nil
+}
+
+func inProfile(role *iamtypes.Role, profile *iamtypes.InstanceProfile) nodegroup.Role {
+	result := asRole(role)
+	result.ProfileARN, result.ProfileID = sdk.ToString(profile.Arn), sdk.ToString(profile.InstanceProfileId)
+	if created := sdk.ToTime(profile.CreateDate); created.After(result.Created) {
+		result.Created = created
+	}
+	return result
 }
 
 func asRole(role *iamtypes.Role) nodegroup.Role {
@@ -72,16 +84,15 @@ func (g *group) givenRole(ctx context.Context, nameOrARN string) (nodegroup.Role
 
 func (g *group) givenProfile(ctx context.Context, name, roleName string) (nodegroup.Role, error) {
 	profile, err := g.profile(ctx, name)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nodegroup.Role{}, err
-	} else if profile == nil {
+	case profile == nil:
 		return nodegroup.Role{}, fmt.Errorf("instanceProfileName: account %s has no instance profile %s", g.account, name)
-	} else if len(profile.Roles) == 0 || !strings.EqualFold(sdk.ToString(profile.Roles[0].RoleName), roleName) {
+	case len(profile.Roles) == 0 || !strings.EqualFold(sdk.ToString(profile.Roles[0].RoleName), roleName):
 		return nodegroup.Role{}, fmt.Errorf("roleName: instance profile %s does not hold role %s, so its nodes could not join; add the role to it", name, roleName)
 	}
-	role := asRole(&profile.Roles[0])
-	role.ProfileARN = sdk.ToString(profile.Arn)
-	return role, nil
+	return inProfile(&profile.Roles[0], profile), nil
 }
 
 // OwnRole implements nodegroup.Identity.

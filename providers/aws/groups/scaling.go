@@ -50,13 +50,13 @@ func (g *group) applyScalingGroup(ctx context.Context, inputs nodegroup.Inputs) 
 	if have == nil {
 		_, err := g.scaling.CreateAutoScalingGroup(ctx, &autoscaling.CreateAutoScalingGroupInput{
 			AutoScalingGroupName: &g.name, MinSize: &want.Min, MaxSize: &want.Max, VPCZoneIdentifier: new(strings.Join(want.Subnets, ",")),
-			LaunchTemplate: plain, MixedInstancesPolicy: mixed, Tags: g.asScalingTags(g.wantedTags()),
+			LaunchTemplate: plain, MixedInstancesPolicy: mixed, Tags: g.asScalingTags(g.wantedTags()), LifecycleHookSpecificationList: g.wantedHooks(),
 		})
 		fleet.Busy = "the Auto Scaling group is being created"
 		return fleet, g.did(err, "Created Auto Scaling group "+g.name)
 	}
 
-	fleet.Desired = sdk.ToInt32(have.DesiredCapacity)
+	fleet.Desired, fleet.CannotLaunch = sdk.ToInt32(have.DesiredCapacity), slices.Contains(g.wantedSuspended(), "Launch")
 	fleet.Instances = instances(have, func(i *astypes.Instance) bool { return want.outdates(i, have.AvailabilityZones) })
 	switch {
 	case have.Status != nil:

@@ -84,22 +84,29 @@ func (g *group) setTags(ctx context.Context, have *astypes.AutoScalingGroup) err
 	return g.did(err, "Set the tags of Auto Scaling group "+g.name)
 }
 
+// suspended leaves out RemoveFromLoadBalancerLowPriority, which AWS lists and says to ignore.
 func suspended(have *astypes.AutoScalingGroup) (names []string) {
 	for _, process := range have.SuspendedProcesses {
-		names = append(names, sdk.ToString(process.ProcessName))
+		if name := sdk.ToString(process.ProcessName); slices.Contains(allProcesses, name) {
+			names = append(names, name)
+		}
 	}
 	return names
 }
 
 func expand(given, all []string) []string {
-	if slices.Contains(given, "all") {
+	if slices.ContainsFunc(given, equalFold("all")) {
 		return all
 	}
 	return distinct(given)
 }
 
+func (g *group) wantedSuspended() []string {
+	return expand(g.object.Spec.EKS.Configuration.SuspendProcesses, allProcesses)
+}
+
 func (g *group) setProcesses(ctx context.Context, have *astypes.AutoScalingGroup) (err error) {
-	want := expand(g.object.Spec.EKS.Configuration.SuspendProcesses, allProcesses)
+	want := g.wantedSuspended()
 	if names := without(want, suspended(have)); len(names) > 0 {
 		_, err = g.scaling.SuspendProcesses(ctx, &autoscaling.SuspendProcessesInput{AutoScalingGroupName: &g.name, ScalingProcesses: names})
 		err = g.did(err, "Suspended processes of Auto Scaling group "+g.name)

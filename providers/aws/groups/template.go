@@ -35,14 +35,19 @@ type launch struct {
 	Tokens                       string
 	Hops                         int32
 	UserData                     []byte
+	// ProfileID is not sent. Instances lose their credentials with a deleted profile, so one that is made again outdates them.
+	ProfileID          string   `json:",omitempty"`
+	Tenancy, HostGroup string   `json:",omitempty"`
+	Licenses           []string `json:",omitempty"`
 }
 
 func (g *group) launch(inputs nodegroup.Inputs) (l launch, err error) {
 	c := &g.object.Spec.EKS.Configuration
 	l = launch{
 		Image: inputs.Image, InstanceType: string(c.InstanceType), Profile: inputs.Role.ProfileARN, KeyPair: c.KeyPairName,
-		SecurityGroups: inputs.SecurityGroups, Volumes: slices.Clone(c.Volumes),
+		SecurityGroups: inputs.SecurityGroups, Volumes: slices.Clone(c.Volumes), ProfileID: inputs.Role.ProfileID,
 		Tokens: cmp.Or(c.MetadataOptions.HTTPTokens, "required"), Hops: cmp.Or(c.MetadataOptions.HTTPPutHopLimit, 2),
+		Tenancy: c.Placement.Tenancy, HostGroup: c.Placement.HostResourceGroupARN, Licenses: distinct(c.LicenseSpecifications),
 	}
 	if c.MixedInstancesPolicy == nil {
 		l.SpotPrice = c.SpotPrice
@@ -50,9 +55,12 @@ func (g *group) launch(inputs nodegroup.Inputs) (l launch, err error) {
 	isRoot := func(v v1alpha1.NodeVolume) bool {
 		return strings.TrimPrefix(v.Name, "/dev/") == strings.TrimPrefix(inputs.RootDevice, "/dev/")
 	}
-	if i := slices.IndexFunc(l.Volumes, isRoot); i < 0 && inputs.RootDevice != "" {
+	switch i := slices.IndexFunc(l.Volumes, isRoot); {
+	case i < 0 && inputs.RootDevice != "":
 		l.Volumes = append(l.Volumes, v1alpha1.NodeVolume{Name: inputs.RootDevice, Type: "gp3", Size: new(max(inputs.RootGiB, minRootGiB))})
-	} else if i >= 0 && ptr.Deref(l.Volumes[i].Size, inputs.RootGiB) < inputs.RootGiB {
+	case i >= 0 && l.Volumes[i].MountOptions != nil:
+		return l, fmt.Errorf("volumes: %s is the root of image %s; remove its mountOptions", l.Volumes[i].Name, inputs.Image)
+	case i >= 0 && ptr.Deref(l.Volumes[i].Size, inputs.RootGiB) < inputs.RootGiB:
 		return l, fmt.Errorf("volumes: %s is the root of image %s, so it needs at least %d GiB", l.Volumes[i].Name, inputs.Image, inputs.RootGiB)
 	}
 	slices.SortFunc(l.Volumes, func(a, b v1alpha1.NodeVolume) int { return cmp.Compare(a.Name, b.Name) })
@@ -74,6 +82,12 @@ func (l launch) data() *ec2types.RequestLaunchTemplateData {
 		data.InstanceMarketOptions = &ec2types.LaunchTemplateInstanceMarketOptionsRequest{
 			MarketType: ec2types.MarketTypeSpot, SpotOptions: &ec2types.LaunchTemplateSpotMarketOptionsRequest{MaxPrice: &l.SpotPrice},
 		}
+	}
+	if l.Tenancy+l.HostGroup != "" {
+		data.Placement = &ec2types.LaunchTemplatePlacementRequest{Tenancy: ec2types.Tenancy(l.Tenancy), HostResourceGroupArn: optional(l.HostGroup)}
+	}
+	for _, arn := range l.Licenses {
+		data.LicenseSpecifications = append(data.LicenseSpecifications, ec2types.LaunchTemplateLicenseConfigurationRequest{LicenseConfigurationArn: &arn})
 	}
 	for _, v := range l.Volumes {
 		data.BlockDeviceMappings = append(data.BlockDeviceMappings, ec2types.LaunchTemplateBlockDeviceMappingRequest{

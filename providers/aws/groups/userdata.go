@@ -11,6 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -46,6 +47,7 @@ func userData(object *v1alpha1.InstanceGroup, cluster nodegroup.Cluster) ([]byte
 		return nil, err
 	}
 	parts := append([]part{{"application/node.eks.aws", config}}, scripts(c.UserData, "PreBootstrap")...)
+	parts = append(parts, mounts(c.Volumes)...)
 	parts = append(parts, part{shellScript, bootstrapScript(c, cluster, services, flags)})
 	data := multipart(append(parts, scripts(c.UserData, "PostBootstrap")...))
 	if len(data) > maxUserData {
@@ -133,11 +135,36 @@ func bootstrapScript(c *v1alpha1.EKSConfiguration, cluster nodegroup.Cluster, se
 	}
 	words = append(words, "--kubelet-extra-args", strings.Join(flags, " "))
 	for i, word := range words {
-		if strings.ContainsFunc(word, func(r rune) bool { return r != '-' && (r < 'a' || r > 'z') && !unicode.IsDigit(r) }) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		words[i] = quote(word)
 	}
 	return "#!/bin/bash\nif ! command -v nodeadm >/dev/null; then\n  /etc/eks/bootstrap.sh " + strings.Join(words, " ") + "\nfi\n"
+}
+
+func quote(word string) string {
+	if strings.ContainsFunc(word, func(r rune) bool { return r != '-' && (r < 'a' || r > 'z') && !unicode.IsDigit(r) }) {
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return word
+}
+
+// mounts has a script for each volume to mount, parents first. Amazon Linux links an NVMe device to its name in the template.
+func mounts(volumes []v1alpha1.NodeVolume) (parts []part) {
+	volumes = slices.DeleteFunc(slices.Clone(volumes), func(v v1alpha1.NodeVolume) bool { return v.MountOptions == nil })
+	slices.SortStableFunc(volumes, func(a, b v1alpha1.NodeVolume) int { return strings.Compare(a.MountOptions.Mount, b.MountOptions.Mount) })
+	for _, v := range volumes {
+		script := fmt.Sprintf(`#!/bin/bash -e
+device=%s directory=%s
+udevadm settle || true
+blkid "$device" >/dev/null || mkfs -t %s "$device"
+mkdir -p "$directory"
+mount "$device" "$directory"
+`, quote("/dev/"+strings.TrimPrefix(v.Name, "/dev/")), quote(v.MountOptions.Mount), quote(v.MountOptions.FileSystem))
+		if ptr.Deref(v.MountOptions.Persistent, true) {
+			script += `echo "$device $directory auto defaults,nofail 0 2" >>/etc/fstab` + "\n"
+		}
+		parts = append(parts, part{shellScript, script})
+	}
+	return parts
 }
 
 func scripts(all []v1alpha1.UserDataScript, stage string) (parts []part) {

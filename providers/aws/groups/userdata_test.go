@@ -107,6 +107,23 @@ func TestScriptsRunInOrderHoweverTheyWereSaved(t *testing.T) {
 	g.Expect(userData(group, cluster)).Error().To(MatchError(ContainSubstring("only amazonlinux2023 and amazonlinux2")))
 }
 
+func TestVolumesAreMountedParentsFirstAndASnapshotIsNotFormatted(t *testing.T) {
+	g, object := NewWithT(t), workers()
+	object.Spec.EKS.Configuration.Volumes = []v1alpha1.NodeVolume{
+		{Name: "/dev/xvdb", MountOptions: &v1alpha1.MountOptions{FileSystem: "xfs", Mount: "/data/models", Persistent: new(false)}},
+		{Name: "xvdc", MountOptions: &v1alpha1.MountOptions{FileSystem: "ext4", Mount: "/data"}},
+	}
+	// With no PATH, only these can run. xvdb has a file system.
+	const machine = `PATH=; udevadm() { :; }; blkid() { [[ $1 = /dev/xvdb ]]; }; mkfs() { echo mkfs "$@"; }; mkdir() { :; }; mount() { echo mount "$@"; }`
+	parts := partsOf(g, object, cluster)
+	g.Expect(parts).To(HaveLen(4))
+	output, err := exec.Command("bash", "-ec", machine+"\n"+strings.ReplaceAll(parts[1].Body+parts[2].Body, ">>/etc/fstab", "")).Output()
+	g.Expect(string(output), err).To(Equal("mkfs -t ext4 /dev/xvdc\nmount /dev/xvdc /data\n/dev/xvdc /data auto defaults,nofail 0 2\nmount /dev/xvdb /data/models\n"))
+
+	_, err = (&group{object: object}).launch(nodegroup.Inputs{Resolved: nodegroup.Resolved{RootDevice: "/dev/xvdc"}})
+	g.Expect(err).To(MatchError(ContainSubstring("remove its mountOptions")))
+}
+
 // If this fails, an upgrade of Nebula would replace every node, or lose track of every group.
 func TestNamesAndTemplatesAreStable(t *testing.T) {
 	g := NewWithT(t)

@@ -5,7 +5,8 @@
 //
 //   - Launch templates: deleting versions, user data in later versions, and lists of more than 15.
 //   - Auto Scaling: the version that each instance was launched from, activities, suspended processes, disabling
-//     metrics, updates that keep what they leave out, and the refusals of AWS, such as to delete a group in use.
+//     metrics, the settings of lifecycle hooks, updates that keep what they leave out, and the refusals of AWS, such
+//     as to delete a group in use.
 //   - EKS: a real endpoint and CA, authentication modes, access entries, tags on node groups, and version updates.
 //
 // The server in front of it adds a ledger, faults, client tokens, EKS's public parameters, and a machine for each

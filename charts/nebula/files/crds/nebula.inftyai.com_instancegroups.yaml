@@ -177,6 +177,68 @@ spec:
                             are Nebula's own; remove them
                           rule: '!(''nebula.inftyai.com/provider'' in self) && !(''nebula.inftyai.com/instance-group''
                             in self)'
+                      licenseSpecifications:
+                        description: LicenseSpecifications are the ARNs of License
+                          Manager's configurations that the instances count against.
+                        items:
+                          maxLength: 255
+                          pattern: ^arn:[-a-z]+:license-manager:\S+$
+                          type: string
+                        maxItems: 16
+                        type: array
+                      lifecycleHooks:
+                        description: LifecycleHooks are the Auto Scaling group's.
+                          Any other is removed.
+                        items:
+                          description: LifecycleHook holds an instance that is launching
+                            or terminating until something else lets it go on.
+                          properties:
+                            defaultResult:
+                              description: 'DefaultResult is what a timeout means:
+                                abandon (the default) or continue.'
+                              pattern: ^(?i:abandon|continue)$
+                              type: string
+                            heartbeatTimeout:
+                              description: HeartbeatTimeout in seconds. The default
+                                is 300.
+                              format: int32
+                              maximum: 7200
+                              minimum: 30
+                              type: integer
+                            lifecycle:
+                              description: Lifecycle is launch or terminate.
+                              pattern: ^(?i:launch|terminate)$
+                              type: string
+                            metadata:
+                              description: Metadata is added to each notification.
+                              maxLength: 1023
+                              type: string
+                            name:
+                              description: Name of the hook.
+                              pattern: ^[-\w/]{1,255}$
+                              type: string
+                            notificationArn:
+                              description: NotificationARN is an SNS topic or SQS
+                                queue to tell.
+                              pattern: ^arn:\S{1,251}$
+                              type: string
+                            roleArn:
+                              description: RoleARN is the role with which Auto Scaling
+                                tells it.
+                              pattern: ^arn:\S{1,251}$
+                              type: string
+                          required:
+                          - lifecycle
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give both notificationArn and roleArn, or neither
+                            rule: has(self.notificationArn) == has(self.roleArn)
+                        maxItems: 50
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
                       managedPolicies:
                         description: 'ManagedPolicies are added to the role that Nebula
                           creates: ARNs, or the names of AWS''s own.'
@@ -215,7 +277,7 @@ spec:
                           to send to CloudWatch, such as GroupInServiceInstances,
                           or all.
                         items:
-                          pattern: ^(all|(Group|WarmPool)[A-Za-z]{1,48})$
+                          pattern: ^([Aa]ll|(Group|WarmPool)[A-Za-z]{1,48})$
                           type: string
                         maxItems: 32
                         type: array
@@ -298,6 +360,34 @@ spec:
                           message: goes only with strategy LowestPrice
                           rule: '!has(self.spotPools) || has(self.strategy) && self.strategy
                             == ''LowestPrice'''
+                      placement:
+                        description: Placement keeps instances to a zone, or to hardware
+                          of their own.
+                        properties:
+                          availabilityZone:
+                            description: AvailabilityZone leaves out the subnets of
+                              other zones.
+                            maxLength: 64
+                            type: string
+                          hostResourceGroupArn:
+                            description: HostResourceGroupARN is the group of Dedicated
+                              Hosts to launch on.
+                            maxLength: 1600
+                            pattern: ^arn:[-a-z]+:resource-groups:\S+$
+                            type: string
+                          tenancy:
+                            description: Tenancy is default, dedicated or host.
+                            enum:
+                            - default
+                            - dedicated
+                            - host
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .hostResourceGroupArn
+                          message: goes only with tenancy host
+                          rule: '!has(self.hostResourceGroupArn) || self.?tenancy.orValue(''host'')
+                            == ''host'''
                       roleName:
                         description: RoleName is an IAM role of your own for the nodes.
                           Unset, Nebula creates one.
@@ -338,10 +428,11 @@ spec:
                         type: array
                       suspendProcesses:
                         description: SuspendProcesses are the Auto Scaling processes
-                          to keep suspended, or all.
+                          to keep suspended, or all. While Launch is, no node is upgraded.
                         items:
                           enum:
                           - all
+                          - All
                           - Launch
                           - Terminate
                           - AddToLoadBalancer
@@ -457,6 +548,31 @@ spec:
                               format: int32
                               minimum: 100
                               type: integer
+                            mountOptions:
+                              description: MountOptions mount a volume other than
+                                the root at boot, after the PreBootstrap scripts.
+                              properties:
+                                fileSystem:
+                                  description: 'FileSystem is made on a volume that
+                                    has none: xfs or ext4.'
+                                  enum:
+                                  - xfs
+                                  - ext4
+                                  type: string
+                                mount:
+                                  description: Mount is the directory, such as /data.
+                                  maxLength: 255
+                                  pattern: ^(/\.?[-\w][-\w.]*)+/?$
+                                  type: string
+                                persistance:
+                                  description: Persistent adds the mount to /etc/fstab,
+                                    and is true by default. The key is spelled as
+                                    in instance-manager.
+                                  type: boolean
+                              required:
+                              - fileSystem
+                              - mount
+                              type: object
                             name:
                               description: Name is the device, such as /dev/xvda.
                               pattern: ^(/dev/)?[a-z0-9]{1,16}$
@@ -1083,6 +1199,11 @@ spec:
                       type: string
                     type: array
                     x-kubernetes-list-type: set
+                  failureTime:
+                    description: FailureTime is when that update was found to have
+                      failed.
+                    format: date-time
+                    type: string
                   retries:
                     description: Retries counts the resources of strategy crd that
                       have failed.
@@ -1100,9 +1221,9 @@ spec:
                       has.
                     type: boolean
                   unproven:
-                    description: Unproven counts the instances that were terminated
-                      before any node of this revision was Ready. It stops at one
-                      batch.
+                    description: Unproven counts the instances that were terminated,
+                      to be replaced, before any node of this revision was Ready.
+                      It stops at one batch.
                     format: int32
                     type: integer
                   updateID:

@@ -12,6 +12,7 @@ from werkzeug import Request, Response
 
 import clusters
 import groups
+import hooks  # noqa: F401
 import launches
 import nodegroups
 import roles  # noqa: F401
