@@ -22,6 +22,8 @@ type Account struct {
 	Retired bool
 	// Streams, if set, counts the callers that Hold the account.
 	Streams *sync.WaitGroup
+	// Observer, if set, hears of the calls that are made on the Account rather than on its Provider.
+	Observer Observer
 }
 
 // Health is the outcome of the last attempt to register a provider.

@@ -16,6 +16,7 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/disks"
+	"github.com/nebula/nebula/internal/metrics"
 	"github.com/nebula/nebula/internal/text"
 	"github.com/nebula/nebula/providers"
 )
@@ -210,7 +211,9 @@ func (s *slot) publish(a *account) {
 	if limiter, ok := a.provider.(providers.LifetimeLimiter); ok && limiter.MaxLifetime() > 0 {
 		capabilities.MaxLifetime = min(capabilities.MaxLifetime, limiter.MaxLifetime())
 	}
-	s.Registry.Put(providers.Account{Provider: a.provider, Ref: a.ref, Capabilities: capabilities, Retired: a.retired, Streams: &a.streams})
+	s.Registry.Put(providers.Account{
+		Provider: a.provider, Ref: a.ref, Capabilities: capabilities, Retired: a.retired, Streams: &a.streams, Observer: metrics.Calls(a.ref.Provider),
+	})
 }
 
 // empty reports whether an account has no claim or Disk, and no orphan that a sweep has yet to end.

@@ -16,6 +16,7 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/internal/metrics"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -54,10 +55,16 @@ func (s *sweeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result,
 	return ctrl.Result{}, nil
 }
 
-func (s *sweeper) sweep(ctx context.Context, account providers.Account) error {
+func (s *sweeper) sweep(ctx context.Context, account providers.Account) (err error) {
+	// An instance whose claim ends during the sweep looks like an orphan. Ending it again is harmless, but it raises no alarm.
+	earlier, err := claims.ByProvider.List(ctx, s.Client, account.Ref.Provider)
+	if err != nil {
+		return err
+	}
 	// The cloud is listed first. A claim is saved before its launch, so every instance on this list
 	// has its claim on any later list, however young it is.
-	instances, listErr := providers.ListReachable(ctx, account.Provider)
+	instances, listErr := account.ListReachable(ctx)
+	defer func() { metrics.Swept(account.Ref.Provider, errors.Join(listErr, err)) }()
 	if listErr != nil && len(instances) == 0 {
 		return fmt.Errorf("listing instances: %w", listErr)
 	}
@@ -79,8 +86,10 @@ func (s *sweeper) sweep(ctx context.Context, account providers.Account) error {
 	if err := s.Live.List(ctx, &live); err != nil {
 		return err
 	}
+	instances = s.orphans(instances, live.Items)
+	metrics.Orphaned(account.Ref.Provider, s.orphans(slices.Clone(instances), earlier))
 	var errs []error
-	for _, orphan := range s.orphans(instances, live.Items) {
+	for _, orphan := range instances {
 		log.FromContext(ctx).Info("terminating an instance that no claim wants", "instance", orphan.ID, "region", orphan.Region)
 		if err := account.Terminate(ctx, orphan.Ref); err != nil {
 			errs = append(errs, fmt.Errorf("terminating orphan %s: %w", orphan.ID, err))

@@ -77,7 +77,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.written.Forget(req.NamespacedName)
 	case err != nil, r.written.Stale(pod):
 		return ctrl.Result{}, err
-	case waiting(pod):
+	case podstatus.Waiting(pod):
 		after, err := r.place(ctx, pod)
 		if err != nil {
 			r.board.heard(req.NamespacedName) // or one Pod's trouble would hold up every queue
@@ -87,11 +87,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	r.board.withdraw(req.NamespacedName)
 	r.Ledger.SetWaiting(req.NamespacedName, "")
 	return ctrl.Result{}, nil
-}
-
-// waiting reports whether a Pod needs an instance: its first, or the next after one whose lifetime ran out.
-func waiting(pod *corev1.Pod) bool {
-	return podstatus.Renewing(pod) || (podspec.Gated(pod) && pod.DeletionTimestamp == nil && !podspec.Finished(pod))
 }
 
 func (r *Reconciler) place(ctx context.Context, pod *corev1.Pod) (time.Duration, error) {

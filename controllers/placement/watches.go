@@ -23,6 +23,7 @@ import (
 	"github.com/nebula/nebula/internal/lanes"
 	"github.com/nebula/nebula/internal/ledger"
 	"github.com/nebula/nebula/internal/podspec"
+	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -147,7 +148,7 @@ func addIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
 		indexer.IndexField(ctx, &corev1.Pod{}, indexWaiting, func(obj client.Object) []string {
 			pod := obj.(*corev1.Pod)
-			if !waiting(pod) {
+			if !podstatus.Waiting(pod) {
 				return nil
 			}
 			values := []string{anyPod, queuePrefix + pod.Labels[v1alpha1.LabelQueue]}

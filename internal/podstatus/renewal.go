@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/podspec"
 )
 
 // Renewing reports whether a live Pod has outlived its instance and is to restart in another.
@@ -48,4 +49,9 @@ func Restarts(pod *corev1.Pod) map[string]int32 {
 		}
 	}
 	return restarts
+}
+
+// Waiting reports whether a Pod needs an instance: its first, or the next after one whose lifetime ran out.
+func Waiting(pod *corev1.Pod) bool {
+	return Renewing(pod) || (podspec.Gated(pod) && pod.DeletionTimestamp == nil && !podspec.Finished(pod))
 }

@@ -3,6 +3,7 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,6 +30,7 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/kubeletapi"
+	"github.com/nebula/nebula/internal/metrics"
 	"github.com/nebula/nebula/internal/metricsauth"
 	"github.com/nebula/nebula/internal/podcache"
 	"github.com/nebula/nebula/internal/uninstall"
@@ -71,14 +74,17 @@ func Run(ctx context.Context, restConfig *rest.Config, o Options) error {
 	if err := admission.SetupWithManager(mgr); err != nil {
 		return err
 	}
+	fleet := metrics.NewFleet(mgr.GetCache(), registry, clock.RealClock{})
 	for _, err := range []error{
+		metrics.Publish(fleet),
+		metrics.Publish(metrics.Certificates{"webhook": keeper.GetCertificate, "kubelet": kubeletCertificate.Get}),
 		metricsauth.Add(mgr, o.SecureMetricsAddress),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("certificate", keeper.Check),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			select {
 			case <-keeper.Ready():
-				return addControllers(ctx, mgr, registry, pods, kubeletCertificate, o)
+				return errors.Join(mgr.Add(fleet), addControllers(ctx, mgr, registry, pods, kubeletCertificate, o))
 			case <-ctx.Done():
 				return nil
 			}

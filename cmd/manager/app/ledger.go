@@ -10,9 +10,9 @@ import (
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/nebula/nebula/internal/ledger"
+	"github.com/nebula/nebula/internal/metrics"
 	"github.com/nebula/nebula/internal/uninstall"
 )
 
@@ -26,9 +26,7 @@ func addLedger(ctx context.Context, mgr ctrl.Manager, live client.Client, o Opti
 		Cache: mgr.GetCache(), Live: live, Clock: clock.RealClock{}, Leading: leading, SaveInterval: o.SpendInterval,
 		Journal: &ledger.Journal{Client: live, Namespace: o.Namespace, Pause: o.StatusDelay},
 	})
-	// A collector is known by its metrics' names, so this removes that of an earlier manager in the same process.
-	metrics.Registry.Unregister(books)
-	return books, errors.Join(metrics.Registry.Register(books), mgr.Add(books))
+	return books, errors.Join(metrics.Publish(books), mgr.Add(books))
 }
 
 // leadership returns a check that the Lease still has the holder that it has now, just after our election.
