@@ -59,7 +59,7 @@ reports_version() {
     */kubectl) ask=(version --client) ;;
     */helm | */helm4) ask=(version --short) ;;
   esac
-  [[ $("$1" "${ask[@]}" 2>/dev/null) =~ (^|[^0-9.])"$2"($|[^0-9]) ]]
+  [[ $2 == any || $("$1" "${ask[@]}" 2>/dev/null) =~ (^|[^0-9.])"$2"($|[^0-9]) ]]
 }
 
 # Go checks the module against the public checksum database.
@@ -76,6 +76,19 @@ install_with_conda() {
   MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$CACHE/tools/mamba} quietly \
     "$micromamba" create --yes --quiet --prefix "$3" --override-channels --channel conda-forge "${packages[@]}"
 }
+
+# Unpacks, since installing would start a service. Older releases have all the programs in the first package.
+install_with_deb() (
+  have apt-get || return 1
+  IFS=+ read -ra packages <<<"$1"
+  mkdir -p "$3" && cd "$3" || return 1
+  apt-cache show "${packages[0]}" >/dev/null 2>&1 || quietly apt-get update || return 1
+  for package in "${packages[@]}"; do
+    [[ ! -x usr/bin/$package ]] || continue
+    quietly apt-get download "$package" && dpkg-deb --extract "$package"_*.deb . && rm "$package"_*.deb || return 1
+  done
+  ln -s usr/bin bin
+)
 
 download_micromamba() {
   local platform
