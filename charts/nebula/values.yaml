@@ -192,10 +192,31 @@ kubelet:
 
 metrics:
   # Serves `/metrics` over HTTPS, with a self-signed certificate, to a bearer token that is bound to the ClusterRole
-  # `nebula-metrics-reader`. Scrape every endpoint of the Service `nebula-metrics`: only the leader reports costs.
+  # `nebula-metrics-reader`. Scrape every endpoint of the Service `nebula-metrics`: only the leader reports on Pods and costs.
   enabled: true
   # The port of each replica, and of the Service.
   port: 8443
+  serviceMonitor:
+    # Has the Prometheus Operator, which must be installed, scrape every replica with a token that has only that role.
+    enabled: false
+    # How often, such as `30s`. Unset, it is Prometheus's own interval.
+    # @schema pattern: '^([1-9][0-9]*(s|m))?$'
+    #> interval: ""
+    # More labels, such as those by which your Prometheus selects ServiceMonitors.
+    labels: {}
+  prometheusRule:
+    # Gives the Prometheus Operator, which must be installed, Nebula's alerts.
+    enabled: false
+    # The names of alerts to leave out.
+    # @schema items: {type: string}
+    disabled: []
+    # More labels, such as those by which your Prometheus selects PrometheusRules.
+    labels: {}
+  dashboard:
+    # Puts the Grafana dashboard in the ConfigMap `nebula-dashboard`, with the label `grafana_dashboard: "1"`.
+    enabled: false
+    # More labels, or another value for that one.
+    labels: {}
 
 certManager:
   # Has cert-manager, which must be installed, issue the webhooks' certificate in place of the manager.

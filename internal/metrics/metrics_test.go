@@ -180,7 +180,9 @@ func TestClaimIsFollowedFromRefusalToItsEnd(t *testing.T) {
 	}))
 
 	r.registry.Put(providers.Account{Ref: providers.AccountRef{Provider: "fake", ID: "main"}})
-	edit(func(claim *v1alpha1.NodeClaim) { claim.DeletionTimestamp = new(metav1.NewTime(r.clock.Now().Add(-time.Hour))) })
+	edit(func(claim *v1alpha1.NodeClaim) {
+		claim.DeletionTimestamp = new(metav1.NewTime(r.clock.Now().Add(-time.Hour)))
+	})
 	r.Expect(r.moved()).To(And(HaveKeyWithValue("oldest_terminating_claim_seconds fake", 3600.0), Not(HaveKey("claims_disconnected fake"))))
 	remove()
 	r.Expect(r.moved()).To(Equal(changes{"launches_total fake Quota": 1, "launches_total fake Held": 1}))

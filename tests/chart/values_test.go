@@ -93,6 +93,10 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"a metrics port of zero":      {set("metrics.port=0"), "metrics.port is 0"},
 		"an unknown log level":        {set("logLevel=loud"), "/logLevel"},
 		"a label of the selector":     {set("podLabels.control-plane=mine"), "podLabels.control-plane"},
+
+		"a monitor of nothing": {set("metrics.enabled=false,metrics.serviceMonitor.enabled=true"), "metrics.serviceMonitor.enabled needs"},
+		"an interval in words": {set("metrics.serviceMonitor.interval=often"), "/metrics/serviceMonitor/interval"},
+		"a typo in an alert":   {set("metrics.prometheusRule.enabled=true,metrics.prometheusRule.disabled={NoLeader}"), "disabled has NoLeader"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)

@@ -50,7 +50,8 @@ func newManagerProcess() (*managerProcess, error) {
 	o.Timeouts = workload.Timeouts{Bind: 15 * time.Second, Start: 15 * time.Second, Stop: 2 * time.Second, Blind: time.Second, Files: time.Second}
 	o.SweepInterval, o.LostReplyDelay = 500*time.Millisecond, memory.VisibilityDelay
 	o.StatusDelay = 100 * time.Millisecond
-	for _, port := range []*int{&o.WebhookPort, &o.KubeletPort} {
+	var metricsPort int
+	for _, port := range []*int{&o.WebhookPort, &o.KubeletPort, &metricsPort} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return nil, err
@@ -58,6 +59,7 @@ func newManagerProcess() (*managerProcess, error) {
 		defer listener.Close()
 		*port = listener.Addr().(*net.TCPAddr).Port
 	}
+	o.SecureMetricsAddress = fmt.Sprint("127.0.0.1:", metricsPort)
 	return &managerProcess{options: o}, nil
 }
 
