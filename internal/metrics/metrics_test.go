@@ -52,10 +52,11 @@ func (r *rig) series() map[string]float64 {
 	for _, family := range families {
 		name, ours := strings.CutPrefix(family.GetName(), "nebula_")
 		for _, m := range family.GetMetric() {
-			key := name
+			words := []string{name}
 			for _, label := range m.GetLabel() {
-				key += " " + label.GetValue()
+				words = append(words, label.GetValue())
 			}
+			key := strings.Join(words, " ")
 			if h := m.GetHistogram(); ours && h != nil {
 				all[key+" count"], all[key+" sum"] = float64(h.GetSampleCount()), h.GetSampleSum()
 			} else if ours {
