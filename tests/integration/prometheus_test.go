@@ -22,15 +22,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// The interval is also the timeout, and a scrape is slow under the race detector on a busy machine.
 const scrapeConfig = `
 scrape_configs:
   - job_name: nebula
-    scrape_interval: 1s
+    scrape_interval: 5s
     scheme: https
     tls_config: {insecure_skip_verify: true}
     authorization: {credentials: %q}
     static_configs: [{targets: [%q]}]
 `
+
+const queryPause = 250 * time.Millisecond
 
 // prometheus is a real one, which scrapes the manager with the chart's role for that.
 type prometheus struct {
@@ -64,7 +67,10 @@ func (w *world) prometheus() prometheus {
 	client, err := promapi.NewClient(promapi.Config{Address: "http://" + free.Addr().String()})
 	w.Expect(err).NotTo(HaveOccurred())
 	p := prometheus{w, promv1.NewAPI(client)}
-	w.Eventually(p.query).WithArguments("nebula_leader == 1").ShouldNot(BeEmpty(), log.Tail)
+	w.Eventually(p.query).WithArguments("nebula_leader == 1").WithPolling(queryPause).ShouldNot(BeEmpty(), func() string {
+		targets, _ := p.api.Targets(w.t.Context())
+		return fmt.Sprintf("%s\n%+v", log.Tail(), targets.Active)
+	})
 	return p
 }
 
@@ -80,7 +86,7 @@ func (p prometheus) await(expr string) (samples model.Vector) {
 	p.Eventually(func() (_ model.Vector, err error) {
 		samples, err = p.query(expr)
 		return samples, err
-	}).WithPolling(250*time.Millisecond).ShouldNot(BeEmpty(), expr)
+	}).WithPolling(queryPause).ShouldNot(BeEmpty(), expr)
 	return samples
 }
 
