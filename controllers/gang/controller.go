@@ -125,7 +125,11 @@ func (r *Reconciler) keep(ctx context.Context, crew claims.Crew, vanished string
 	}
 	var patience time.Duration
 	if fault == nil {
-		fault, patience = r.overdue(crew)
+		if fault, patience = r.overdue(crew); fault != nil {
+			if called, err := crew.CallOff(ctx, r.Client, *fault); called || err != nil {
+				return 0, err // the others follow on its event
+			}
+		}
 	}
 	if fault == nil {
 		return patience, r.introduce(ctx, crew)

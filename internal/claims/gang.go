@@ -49,6 +49,16 @@ func (c Crew) Bound() bool {
 	return c.Intact() && c.All(func(claim *v1alpha1.NodeClaim) bool { return claim.Status.Phase == v1alpha1.ClaimBound })
 }
 
+// CallOff revokes one member that has no instance yet, and reports whether there was one. That write carries a lock,
+// so it fails if the crew has become Bound since it was read, and may have been ungated. Another member's would not.
+func (c Crew) CallOff(ctx context.Context, writer client.Client, why v1alpha1.Revocation) (bool, error) {
+	i := slices.IndexFunc(c, func(claim v1alpha1.NodeClaim) bool { return !Held(&claim) })
+	if i < 0 {
+		return false, nil
+	}
+	return true, Revoke(ctx, writer, &c[i], why)
+}
+
 // Introduced reports whether every member has the others' addresses. None starts before, so none can
 // finish and take its address with it.
 func (c Crew) Introduced() bool {
