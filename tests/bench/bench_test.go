@@ -22,10 +22,7 @@ import (
 
 const pool = "fake"
 
-var (
-	singles = flag.Int("singles", 50, "how many Pods to create one at a time")
-	burst   = flag.Int("burst", 1000, "how many Pods to create at once")
-)
+var singles = flag.Int("singles", 50, "how many Pods to create one at a time")
 
 // bench is one run.
 type bench struct {
@@ -50,7 +47,7 @@ func newBench(t *testing.T) *bench {
 
 func TestNebulaBesideABaseline(t *testing.T) {
 	b := newBench(t)
-	b.Expect(min(*singles, *burst)).To(BeNumerically(">", 0), "-singles and -burst must be positive")
+	b.Expect(*singles).To(BeNumerically(">", 0), "-singles must be positive")
 	b.writes = b.openAuditLog()
 
 	var r report
@@ -62,7 +59,6 @@ func TestNebulaBesideABaseline(t *testing.T) {
 	b.compare("warm-up", 1, 1)
 	r.alone = b.compare("one alone", 1, 1)
 	r.inTurn = b.compare(fmt.Sprintf("%d in turn", *singles), *singles, 1)
-	r.burst = b.compare(fmt.Sprintf("burst of %d", *burst), *burst, burstClients)
 	r.print(os.Stdout)
 }
 

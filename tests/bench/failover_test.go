@@ -15,7 +15,6 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	"helm.sh/helm/v3/pkg/cli/values"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +31,6 @@ var failovers = flag.Int("failovers", 30, "how many failovers to time for each f
 const (
 	failoverTitle  = "Refusal to the next launch call, median and worst"
 	failoverTarget = "100 ms"
-	metricsPort    = "8080"
 )
 
 func TestFailoverAfterARefusal(t *testing.T) {
@@ -48,14 +46,6 @@ func TestFailoverAfterARefusal(t *testing.T) {
 		{"No limits", free.medianAndWorst(), baseline, failoverTarget},
 		{"A dollar limit and a queue", counted.medianAndWorst(), baseline, failoverTarget},
 	})
-}
-
-// installObserved installs a manager on fake whose log has exact times, and whose metrics need no token.
-func (b *bench) installObserved() {
-	b.t.Cleanup(func() { b.Expect(b.Uninstall(b.ctx)).To(Succeed()) })
-	b.Expect(b.Install(b.ctx, values.Options{Values: []string{
-		"providers.fake.enabled=true", "extraArgs={--zap-time-encoding=rfc3339nano,--metrics-bind-address=:" + metricsPort + "}",
-	}})).To(Succeed())
 }
 
 func soldOutFirst(name string) *v1alpha1.NodePool {

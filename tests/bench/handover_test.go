@@ -82,15 +82,19 @@ func (b *bench) installEveryProvider() {
 	b.Expect(b.Create(b.ctx, all)).To(Succeed())
 }
 
-func (b *bench) timeHandover(end func(leader *corev1.Pod) error) time.Duration {
+func (b *bench) readyReplicas() []corev1.Pod {
 	var replicas corev1.PodList
 	b.Eventually(func() ([]corev1.Pod, error) {
 		err := b.List(b.ctx, &replicas, client.InNamespace(cluster.Namespace), cluster.Managers)
 		return replicas.Items, err
 	}).Should(And(HaveLen(2), HaveEach(Satisfy(func(pod corev1.Pod) bool { return cluster.Ready(&pod) }))))
-	old := b.leaseHolder()
-	i := slices.IndexFunc(replicas.Items, func(pod corev1.Pod) bool { return strings.HasPrefix(old, pod.Name+"_") })
-	b.Expect(end(&replicas.Items[i])).To(Succeed())
+	return replicas.Items
+}
+
+func (b *bench) timeHandover(end func(leader *corev1.Pod) error) time.Duration {
+	replicas, old := b.readyReplicas(), b.leaseHolder()
+	i := slices.IndexFunc(replicas, func(pod corev1.Pod) bool { return strings.HasPrefix(old, pod.Name+"_") })
+	b.Expect(end(&replicas[i])).To(Succeed())
 	return b.longestPause(func() bool { return !slices.Contains([]string{"", old}, b.leaseHolder()) })
 }
 
@@ -108,10 +112,11 @@ func (b *bench) crash(replica *corev1.Pod) error {
 	return b.SubResource("ephemeralcontainers").Patch(b.ctx, replica, patch)
 }
 
-func (b *bench) leaseHolder() string {
-	var lease coordinationv1.Lease
+func (b *bench) leaseHolder() string { return *b.lease().Spec.HolderIdentity }
+
+func (b *bench) lease() (lease coordinationv1.Lease) {
 	b.Expect(b.Get(b.ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: uninstall.LeaderLease}, &lease)).To(Succeed())
-	return *lease.Spec.HolderIdentity
+	return lease
 }
 
 // longestPause places Pods in turn, the last of them after it is over, and returns the longest that one took.

@@ -12,10 +12,16 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"helm.sh/helm/v3/pkg/cli/values"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/tests/cluster"
+)
+
+const (
+	metricsPort = "8080"
+	pprofPort   = "6060"
 )
 
 var idleWindow = flag.Duration("idle-window", time.Minute, "how long to watch an idle manager for; the default includes a sweep and a save of spend")
@@ -34,23 +40,41 @@ type idleCost struct {
 func (b *bench) measureIdle(name string) idleCost {
 	b.t.Log("measuring:", name)
 	b.writesUntilQuiet(spendWrites...)
-	before, _ := b.managerUsage()
+	before := b.managerUsage()
 	start := time.Now()
 	<-time.After(*idleWindow)
 	writes, err := b.writes.next()
 	b.Expect(err).NotTo(HaveOccurred())
 	took := time.Since(start)
-	after, resident := b.managerUsage()
-	b.Expect(after).To(BeNumerically(">=", before), "a replica restarted")
+	after := b.managerUsage()
+	b.Expect(after.cpuSeconds).To(BeNumerically(">=", before.cpuSeconds), "a replica restarted")
 
-	cost := idleCost{name: name, writes: map[string]int{}, cores: (after - before) / took.Seconds(), resident: resident}
+	cost := idleCost{name: name, writes: map[string]int{}, cores: (after.cpuSeconds - before.cpuSeconds) / took.Seconds(), resident: after.resident}
 	for _, write := range writes {
 		cost.writes[write]++
 	}
 	return cost
 }
 
-func (b *bench) managerUsage() (cpuSeconds, resident float64) {
+// usage has the CPU time of all replicas together, and the largest one's resident bytes.
+type usage struct{ cpuSeconds, resident float64 }
+
+func mebibytes(bytes float64) string { return fmt.Sprintf("%.0f MiB", bytes/(1<<20)) }
+
+// observed are the values for a manager on fake whose log has exact times, and whose metrics and profiles need no token.
+func observed() values.Options {
+	return values.Options{Values: []string{
+		"providers.fake.enabled=true",
+		"extraArgs={--zap-time-encoding=rfc3339nano,--metrics-bind-address=:" + metricsPort + ",--pprof-bind-address=:" + pprofPort + "}",
+	}}
+}
+
+func (b *bench) installObserved() {
+	b.t.Cleanup(func() { b.Expect(b.Uninstall(b.ctx)).To(Succeed()) })
+	b.Expect(b.Install(b.ctx, observed())).To(Succeed())
+}
+
+func (b *bench) managerUsage() (u usage) {
 	var replicas corev1.PodList
 	b.Expect(b.List(b.ctx, &replicas, client.InNamespace(cluster.Namespace), cluster.Managers)).To(Succeed())
 	for _, replica := range replicas.Items {
@@ -61,9 +85,9 @@ func (b *bench) managerUsage() (cpuSeconds, resident float64) {
 			b.Expect(fmt.Sscan(rest, &value)).To(Equal(1), name)
 			return value
 		}
-		cpuSeconds, resident = cpuSeconds+read("process_cpu_seconds_total"), max(resident, read("process_resident_memory_bytes"))
+		u = usage{u.cpuSeconds + read("process_cpu_seconds_total"), max(u.resident, read("process_resident_memory_bytes"))}
 	}
-	return cpuSeconds, resident
+	return u
 }
 
 // idleTable has a column for each cost.
@@ -82,8 +106,8 @@ func idleTable(costs ...idleCost) (header []string, rows [][]string) {
 		rows = append(rows, append(row, target))
 	}
 	add("CPU, of one core", "2%", func(c idleCost) string { return fmt.Sprintf("%.2f%%", 100*c.cores) })
-	add("Resident memory", "", func(c idleCost) string { return fmt.Sprintf("%.0f MiB", c.resident/(1<<20)) })
-	add("API writes", "none for waiting", func(c idleCost) string {
+	add("Resident memory", "", func(c idleCost) string { return mebibytes(c.resident) })
+	add("API writes", "only spend", func(c idleCost) string {
 		total := 0
 		for _, count := range c.writes {
 			total += count

@@ -8,7 +8,6 @@ import (
 
 	. "github.com/onsi/gomega"
 	"golang.org/x/sync/errgroup"
-	"helm.sh/helm/v3/pkg/cli/values"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,7 +33,7 @@ func (b *bench) measureInstall() (times installTimes) {
 	group, ctx := errgroup.WithContext(b.ctx)
 	group.Go(func() error {
 		defer func() { times.returned = time.Since(start) }()
-		return b.Install(ctx, values.Options{Values: []string{"providers.fake.enabled=true"}})
+		return b.Install(ctx, observed())
 	})
 	group.Go(func() error {
 		defer func() { times.admitted = time.Since(start) }()

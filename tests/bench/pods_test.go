@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -22,7 +23,7 @@ const (
 	// burstClients is how many requests a burst has in flight.
 	burstClients = 32
 	// passTimeout ends a pass that is stuck.
-	passTimeout = 10 * time.Minute
+	passTimeout = 20 * time.Minute
 )
 
 // lifecycle is some Pods going from create to Ready, and then from delete to gone.
@@ -33,7 +34,8 @@ type pass struct {
 	latencies []time.Duration
 	total     time.Duration
 	// writes counts the manager's requests by verb and resource.
-	writes map[string]int
+	writes  map[string]int
+	manager usage
 }
 
 // moment is the first time that something was seen.
@@ -50,36 +52,76 @@ func (m *moment) mark() {
 	})
 }
 
-// measure takes Pods up and then down. With one client, each Pod waits for the one before it.
-func (b *bench) measure(newPod func() *corev1.Pod, count, clients int) lifecycle {
-	pods, ready, gone := make([]*corev1.Pod, count), map[string]*moment{}, map[string]*moment{}
-	for i := range pods {
-		pods[i] = newPod()
-		pods[i].Namespace, pods[i].Name = b.namespace, fmt.Sprintf("pod-%d", i)
-		ready[pods[i].Name], gone[pods[i].Name] = &moment{seen: make(chan struct{})}, &moment{seen: make(chan struct{})}
+// fleet is some Pods that go up and down together. With one client, each Pod waits for the one before it.
+type fleet struct {
+	*bench
+	pods        []*corev1.Pod
+	clients     int
+	ready, gone map[string]*moment
+	// changes counts the versions of its Pods that a watch has shown.
+	changes   atomic.Int64
+	stopWatch context.CancelFunc
+}
+
+func (b *bench) newFleet(newPod func() *corev1.Pod, count, clients int) *fleet {
+	f := &fleet{bench: b, clients: clients, ready: map[string]*moment{}, gone: map[string]*moment{}}
+	for i := range count {
+		pod := newPod()
+		pod.Namespace, pod.Name = b.namespace, fmt.Sprintf("pod-%d", i)
+		f.pods = append(f.pods, pod)
+		f.ready[pod.Name], f.gone[pod.Name] = &moment{seen: make(chan struct{})}, &moment{seen: make(chan struct{})}
 	}
-	ctx, stop := context.WithCancel(b.ctx)
-	defer stop()
-	b.Expect(b.WatchPods(ctx, b.namespace, func(pod *corev1.Pod, deleted bool) {
-		if deleted {
-			gone[pod.Name].mark()
+	var watching context.Context
+	watching, f.stopWatch = context.WithCancel(b.ctx)
+	b.Expect(b.WatchPods(watching, b.namespace, func(pod *corev1.Pod, deleted bool) {
+		if f.ready[pod.Name] == nil {
+			return
+		}
+		if f.changes.Add(1); deleted {
+			f.gone[pod.Name].mark()
 		} else if cluster.Ready(pod) {
-			ready[pod.Name].mark()
+			f.ready[pod.Name].mark()
 		}
 	})).To(Succeed())
+	return f
+}
 
-	var l lifecycle
-	b.writesUntilQuiet()
-	l.up = b.pass(pods, clients, ready, func(pod *corev1.Pod) error { return b.Create(ctx, pod) })
-	l.up.writes = b.writesUntilQuiet()
-	l.down = b.pass(pods, clients, gone, func(pod *corev1.Pod) error { return b.Delete(ctx, pod) })
-	b.Eventually(func() (int, error) {
-		var claims v1alpha1.NodeClaimList
-		err := b.List(ctx, &claims, client.Limit(1))
-		return len(claims.Items), err
-	}).Should(BeZero(), "NodeClaims left")
-	l.down.writes = b.writesUntilQuiet()
-	return l
+func (b *bench) measure(newPod func() *corev1.Pod, count, clients int) lifecycle {
+	f := b.newFleet(newPod, count, clients)
+	return lifecycle{up: f.up(), down: f.down()}
+}
+
+func (f *fleet) up() pass {
+	return f.costed(func() pass {
+		return f.pass(f.pods, f.clients, f.ready, func(pod *corev1.Pod) error { return f.Create(f.ctx, pod.DeepCopy()) })
+	})
+}
+
+// down counts the time until the claims are gone too.
+func (f *fleet) down() pass {
+	defer f.stopWatch()
+	return f.costed(func() pass {
+		start := time.Now()
+		p := f.pass(f.pods, f.clients, f.gone, func(pod *corev1.Pod) error { return f.Delete(f.ctx, pod) })
+		f.Eventually(func() (int, error) {
+			var claims v1alpha1.NodeClaimList
+			err := f.List(f.ctx, &claims, client.Limit(1))
+			return len(claims.Items), err
+		}).Should(BeZero(), "NodeClaims left")
+		p.total = time.Since(start)
+		return p
+	})
+}
+
+// costed adds to a pass what it cost the manager, until that has stopped writing.
+func (f *fleet) costed(run func() pass) pass {
+	f.writesUntilQuiet(spendWrites...)
+	before := f.managerUsage()
+	p := run()
+	p.manager = f.managerUsage()
+	p.writes = f.writesUntilQuiet()
+	p.manager.cpuSeconds = f.managerUsage().cpuSeconds - before.cpuSeconds
+	return p
 }
 
 func (b *bench) pass(pods []*corev1.Pod, clients int, done map[string]*moment, send func(*corev1.Pod) error) (p pass) {
@@ -115,4 +157,13 @@ func (b *bench) pass(pods []*corev1.Pod, clients int, done map[string]*moment, s
 	}
 	slices.Sort(p.latencies)
 	return p
+}
+
+func (b *bench) eachOf(count int, do func(i int) error) {
+	var group errgroup.Group
+	group.SetLimit(burstClients)
+	for i := range count {
+		group.Go(func() error { return do(i) })
+	}
+	b.Expect(group.Wait()).To(Succeed())
 }

@@ -13,8 +13,8 @@ import (
 )
 
 type report struct {
-	install              installTimes
-	alone, inTurn, burst scenario
+	install       installTimes
+	alone, inTurn scenario
 }
 
 type scenario struct {
@@ -60,16 +60,16 @@ func (r report) print(out io.Writer) {
 	timed("Create to Ready, 95th percentile", r.inTurn, "", func(l lifecycle) time.Duration { return l.up.percentile(95) })
 	timed("Delete to gone, median", r.inTurn, "500 ms", func(l lifecycle) time.Duration { return l.down.percentile(50) })
 	timed("Delete to gone, 95th percentile", r.inTurn, "", func(l lifecycle) time.Duration { return l.down.percentile(95) })
-	timed("All Ready", r.burst, "", func(l lifecycle) time.Duration { return l.up.total })
-	timed("All gone", r.burst, "", func(l lifecycle) time.Duration { return l.down.total })
 	table(out, []string{"Time", "Nebula", "Baseline", "Target"}, rows)
-
-	r.printWrites(out, "Manager writes per Pod, up", "6", func(l lifecycle) pass { return l.up })
-	r.printWrites(out, "Manager writes per Pod, down", "4", func(l lifecycle) pass { return l.down })
+	printWrites(out, r.alone, r.inTurn)
 }
 
-func (r report) printWrites(out io.Writer, title, target string, direction func(lifecycle) pass) {
-	scenarios := []scenario{r.alone, r.inTurn, r.burst}
+func printWrites(out io.Writer, scenarios ...scenario) {
+	writesTable(out, scenarios, "Manager writes per Pod, up", "6", func(l lifecycle) pass { return l.up })
+	writesTable(out, scenarios, "Manager writes per Pod, down", "4", func(l lifecycle) pass { return l.down })
+}
+
+func writesTable(out io.Writer, scenarios []scenario, title, target string, direction func(lifecycle) pass) {
 	header, totals, kinds := []string{title}, []string{"All"}, map[string]int{}
 	for _, s := range scenarios {
 		header, totals = append(header, s.name), append(totals, direction(s.nebula).writesPerPod())

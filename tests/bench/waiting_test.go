@@ -16,7 +16,6 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -146,15 +145,6 @@ func (q *queueBench) await(running, waiting int, why string) {
 	q.Eventually(func() [2]int { return [2]int{len(q.find(queuedPod.running)), len(q.find(says))} }).
 		WithPolling(time.Second).Should(Equal([2]int{running, waiting}), "Pods that run, and that wait")
 	q.t.Logf("%d run and %d wait", running, waiting)
-}
-
-func (q *queueBench) eachOf(count int, do func(i int) error) {
-	var group errgroup.Group
-	group.SetLimit(burstClients)
-	for i := range count {
-		group.Go(func() error { return do(i) })
-	}
-	q.Expect(group.Wait()).To(Succeed())
 }
 
 // add deals new Pods out to the queues, from the first.
