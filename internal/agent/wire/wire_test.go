@@ -72,28 +72,8 @@ func TestSmallWritesAreGatheredAndLargeOnesSplit(t *testing.T) {
 	})
 }
 
-func TestDataWaitsForNothingAndCostsOneWrite(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := NewWithT(t)
-		in, _ := io.Pipe()
-		writes := make(chan int, 100)
-		session, err := Client(recorder{in, io.Discard, writes})
-		g.Expect(err).NotTo(HaveOccurred())
-		defer session.Close()
-		stream, err := session.OpenStream()
-		g.Expect(err).NotTo(HaveOccurred())
-		began := time.Now()
-		for range 3 {
-			g.Expect(NewFramer(stream).Send(KindData, []byte("ping"))).To(Succeed())
-			synctest.Wait()
-			g.Expect(writes).To(HaveLen(1))
-			<-writes
-		}
-		g.Expect(time.Since(began)).To(BeZero())
-	})
-}
-
-func TestAnOpenStreamSaysNothingForADay(t *testing.T) {
+// One test has both, because yamux keeps its timers in a pool that two bubbles cannot share.
+func TestAnOpenStreamSaysNothingForADayAndThenSendsDataAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewWithT(t)
 		managerIn, agentOut := io.Pipe()
@@ -105,10 +85,17 @@ func TestAnOpenStreamSaysNothingForADay(t *testing.T) {
 		agent, err := Server(recorder{agentIn, agentOut, writes})
 		g.Expect(err).NotTo(HaveOccurred())
 		defer agent.Close()
-		g.Expect(manager.OpenStream()).NotTo(BeNil())
+		stream, err := manager.OpenStream()
+		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(agent.AcceptStream()).NotTo(BeNil())
 		<-time.After(24 * time.Hour)
 		g.Expect(writes).To(HaveLen(2), "one write opens the stream and one accepts it")
 		g.Expect(manager.IsClosed()).To(BeFalse())
+
+		for sent := 1; sent <= 3; sent++ {
+			g.Expect(NewFramer(stream).Send(KindData, []byte("ping"))).To(Succeed())
+			synctest.Wait()
+			g.Expect(writes).To(HaveLen(2+sent), "with no time passed")
+		}
 	})
 }
