@@ -36,7 +36,7 @@ const (
 )
 
 func TestInstanceGroupValidation(t *testing.T) {
-	c := client.WithFieldValidation(startAPIServer(t), metav1.FieldValidationStrict)
+	c := client.WithFieldValidation(cluster, metav1.FieldValidationStrict)
 	config := func(fields string) string { return "{eks: {configuration: {" + fields + "}}}" }
 	managedConfig := func(fields string) string { return "{eks-managed: {configuration: {" + fields + "}}}" }
 	mixed := func(fields string) string { return config("mixedInstancesPolicy: {" + fields + "}") }

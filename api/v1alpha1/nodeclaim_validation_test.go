@@ -24,7 +24,6 @@ func secondAttempt() *v1alpha1.NodeClaim {
 }
 
 func TestNodeClaimValidation(t *testing.T) {
-	c := startAPIServer(t)
 	const frozen = "changes only with a new attempt"
 
 	for _, tc := range []struct {
@@ -43,9 +42,9 @@ func TestNodeClaimValidation(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			g := NewWithT(t)
 			claim := secondAttempt()
-			g.Expect(c.Create(t.Context(), claim)).To(Succeed())
+			g.Expect(cluster.Create(t.Context(), claim)).To(Succeed())
 			tc.change(claim)
-			if err := c.Update(t.Context(), claim); tc.refusal == "" {
+			if err := cluster.Update(t.Context(), claim); tc.refusal == "" {
 				g.Expect(err).NotTo(HaveOccurred())
 			} else {
 				g.Expect(err).To(MatchError(ContainSubstring(tc.refusal)))
@@ -63,22 +62,22 @@ func TestNodeClaimValidation(t *testing.T) {
 		t.Run("a claim needs "+field, func(t *testing.T) {
 			claim := secondAttempt()
 			spoil(&claim.Spec)
-			NewWithT(t).Expect(c.Create(t.Context(), claim)).To(MatchError(ContainSubstring(field + ":")))
+			NewWithT(t).Expect(cluster.Create(t.Context(), claim)).To(MatchError(ContainSubstring(field + ":")))
 		})
 	}
 
 	t.Run("a claim starts as Provisioning and remembers MaxAttemptHistory answers", func(t *testing.T) {
 		g := NewWithT(t)
 		claim := secondAttempt()
-		g.Expect(c.Create(t.Context(), claim)).To(Succeed())
+		g.Expect(cluster.Create(t.Context(), claim)).To(Succeed())
 		g.Expect(claim.Status.Phase).To(Equal(v1alpha1.ClaimProvisioning))
 
 		answer := v1alpha1.Attempt{Number: 1, Target: claim.Spec.Target, Result: v1alpha1.AttemptNoCapacity, Time: metav1.Now()}
 		for range v1alpha1.MaxAttemptHistory {
 			claim.Status.Attempts = append(claim.Status.Attempts, answer)
 		}
-		g.Expect(c.Status().Update(t.Context(), claim)).To(Succeed())
+		g.Expect(cluster.Status().Update(t.Context(), claim)).To(Succeed())
 		claim.Status.Attempts = append(claim.Status.Attempts, answer)
-		g.Expect(c.Status().Update(t.Context(), claim)).To(MatchError(ContainSubstring("at most 16")))
+		g.Expect(cluster.Status().Update(t.Context(), claim)).To(MatchError(ContainSubstring("at most 16")))
 	})
 }

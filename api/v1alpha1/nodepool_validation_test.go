@@ -13,21 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nebula/nebula/api/v1alpha1"
-	"github.com/nebula/nebula/tests/testenv"
 )
-
-// startAPIServer returns a client of an API server that has the CRDs and lasts as long as the test.
-func startAPIServer(t *testing.T) client.Client {
-	t.Helper()
-	g := NewWithT(t)
-	env := testenv.New()
-	t.Cleanup(func() { g.Expect(env.Stop()).To(Succeed()) })
-	config, err := env.Start()
-	g.Expect(err).NotTo(HaveOccurred())
-	c, err := client.New(config, client.Options{Scheme: env.Scheme})
-	g.Expect(err).NotTo(HaveOccurred())
-	return c
-}
 
 // poolManifest is untyped so that it can hold what a person might write and the Go type cannot.
 func poolManifest(g Gomega, name, spec string) *unstructured.Unstructured {
@@ -46,7 +32,6 @@ func numbered(format string, count int) string {
 }
 
 func TestNodePoolValidation(t *testing.T) {
-	c := startAPIServer(t)
 	const fake = "providers: [{name: fake}], "
 
 	for _, tc := range []struct{ name, spec, refusal string }{
@@ -99,7 +84,7 @@ func TestNodePoolValidation(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			g := NewWithT(t)
-			err := c.Create(t.Context(), poolManifest(g, "pool", tc.spec), client.DryRunAll)
+			err := cluster.Create(t.Context(), poolManifest(g, "pool", tc.spec), client.DryRunAll)
 			if tc.refusal == "" {
 				g.Expect(err).NotTo(HaveOccurred())
 			} else {
@@ -110,16 +95,16 @@ func TestNodePoolValidation(t *testing.T) {
 
 	t.Run("the name fits in a label", func(t *testing.T) {
 		g := NewWithT(t)
-		g.Expect(c.Create(t.Context(), poolManifest(g, strings.Repeat("a", 63), fake))).To(Succeed())
-		g.Expect(c.Create(t.Context(), poolManifest(g, strings.Repeat("a", 64), fake))).To(MatchError(ContainSubstring("at most 63")))
+		g.Expect(cluster.Create(t.Context(), poolManifest(g, strings.Repeat("a", 63), fake))).To(Succeed())
+		g.Expect(cluster.Create(t.Context(), poolManifest(g, strings.Repeat("a", 64), fake))).To(MatchError(ContainSubstring("at most 63")))
 	})
 
 	t.Run("defaults are filled in and survive a typed update", func(t *testing.T) {
 		g := NewWithT(t)
-		g.Expect(c.Create(t.Context(), poolManifest(g, "defaults", fake))).To(Succeed())
+		g.Expect(cluster.Create(t.Context(), poolManifest(g, "defaults", fake))).To(Succeed())
 		var pool v1alpha1.NodePool
-		g.Expect(c.Get(t.Context(), client.ObjectKey{Name: "defaults"}, &pool)).To(Succeed())
-		g.Expect(c.Update(t.Context(), &pool)).To(Succeed())
+		g.Expect(cluster.Get(t.Context(), client.ObjectKey{Name: "defaults"}, &pool)).To(Succeed())
+		g.Expect(cluster.Update(t.Context(), &pool)).To(Succeed())
 		g.Expect(pool.Spec).To(Equal(v1alpha1.NodePoolSpec{
 			Providers:     []v1alpha1.PoolProvider{{Name: "fake"}},
 			CapacityTypes: []v1alpha1.CapacityType{v1alpha1.CapacityOnDemand, v1alpha1.CapacitySpot},

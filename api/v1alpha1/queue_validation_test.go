@@ -10,7 +10,6 @@ import (
 )
 
 func TestQueueValidation(t *testing.T) {
-	c := startAPIServer(t)
 	for _, tc := range []struct{ name, spec, refusal string }{
 		{"every resource", "capability: {pods: 3, cpu: 500m, memory: 1Ti, ephemeral-storage: 1G, nvidia.com/gpu: 0}", ""},
 		{"a mistyped resource would limit nothing", "capability: {gpu: 8}", "may name only"},
@@ -26,7 +25,7 @@ func TestQueueValidation(t *testing.T) {
 			g := NewWithT(t)
 			queue := poolManifest(g, "queue", tc.spec)
 			queue.SetKind("Queue")
-			if err := c.Create(t.Context(), queue, client.DryRunAll); tc.refusal == "" {
+			if err := cluster.Create(t.Context(), queue, client.DryRunAll); tc.refusal == "" {
 				g.Expect(err).NotTo(HaveOccurred())
 			} else {
 				g.Expect(err).To(MatchError(ContainSubstring(tc.refusal)))
@@ -37,7 +36,7 @@ func TestQueueValidation(t *testing.T) {
 	t.Run("a name is enough", func(t *testing.T) {
 		g, queue := NewWithT(t), &v1alpha1.Queue{}
 		queue.Name = "bare"
-		g.Expect(c.Create(t.Context(), queue)).To(Succeed())
+		g.Expect(cluster.Create(t.Context(), queue)).To(Succeed())
 		g.Expect(queue.Spec).To(Equal(v1alpha1.QueueSpec{Weight: 1, State: v1alpha1.QueueOpen}))
 	})
 }

@@ -14,17 +14,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nebula/nebula/api/v1alpha1"
-	"github.com/nebula/nebula/tests/testenv"
 )
 
 func TestSandboxValidation(t *testing.T) {
-	g := NewWithT(t)
-	env := testenv.New()
-	config, err := env.Start()
-	t.Cleanup(func() { g.Expect(env.Stop()).To(Succeed()) })
-	g.Expect(err).NotTo(HaveOccurred())
-	c, err := client.New(config, client.Options{Scheme: env.Scheme})
-	g.Expect(err).NotTo(HaveOccurred())
 
 	// Manifests are sent as written, since Go's types cannot hold most of the mistakes.
 	create := func(t *testing.T, name, spec string) (*v1alpha1.Sandbox, error) {
@@ -32,11 +24,11 @@ func TestSandboxValidation(t *testing.T) {
 		NewWithT(t).Expect(yaml.Unmarshal(fmt.Appendf(nil,
 			"{apiVersion: %s, kind: Sandbox, metadata: {namespace: default, name: %q}, spec: {%s}}",
 			v1alpha1.GroupVersion, name, spec), manifest)).To(Succeed())
-		if err := c.Create(t.Context(), manifest); err != nil {
+		if err := cluster.Create(t.Context(), manifest); err != nil {
 			return nil, err
 		}
 		sandbox := &v1alpha1.Sandbox{}
-		NewWithT(t).Expect(c.Get(t.Context(), client.ObjectKeyFromObject(manifest), sandbox)).To(Succeed())
+		NewWithT(t).Expect(cluster.Get(t.Context(), client.ObjectKeyFromObject(manifest), sandbox)).To(Succeed())
 		return sandbox, nil
 	}
 	expect := func(t *testing.T, err error, refusal string) {
@@ -126,8 +118,8 @@ func TestSandboxValidation(t *testing.T) {
 			sandbox, err := create(t, fmt.Sprint("update-", i), tc.spec)
 			g.Expect(err).NotTo(HaveOccurred())
 			sandbox.Status.Phase = tc.phase
-			g.Expect(c.Status().Update(t.Context(), sandbox)).To(Succeed())
-			expect(t, c.Patch(t.Context(), sandbox, client.RawPatch(types.MergePatchType, []byte(`{"spec":`+tc.patch+`}`))), tc.refusal)
+			g.Expect(cluster.Status().Update(t.Context(), sandbox)).To(Succeed())
+			expect(t, cluster.Patch(t.Context(), sandbox, client.RawPatch(types.MergePatchType, []byte(`{"spec":`+tc.patch+`}`))), tc.refusal)
 		})
 	}
 
@@ -140,8 +132,8 @@ func TestSandboxValidation(t *testing.T) {
 		expect(t, err, "have no dots")
 	})
 
-	t.Run("sshKeys", func(t *testing.T) { testSSHKeyValidation(t, c) })
-	t.Run("SandboxSet", func(t *testing.T) { testSandboxSetValidation(t, c) })
+	t.Run("sshKeys", func(t *testing.T) { testSSHKeyValidation(t, cluster) })
+	t.Run("SandboxSet", func(t *testing.T) { testSandboxSetValidation(t, cluster) })
 
 	t.Run("a Go client, which writes numbers as strings, can extend the ttl", func(t *testing.T) {
 		g := NewWithT(t)
@@ -149,6 +141,6 @@ func TestSandboxValidation(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(sandbox.Spec.Image).To(Equal("ubuntu:24.04"))
 		sandbox.Spec.TTL = &metav1.Duration{Duration: 2 * time.Hour}
-		g.Expect(c.Update(t.Context(), sandbox)).To(Succeed())
+		g.Expect(cluster.Update(t.Context(), sandbox)).To(Succeed())
 	})
 }
