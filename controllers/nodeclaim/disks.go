@@ -137,7 +137,7 @@ func (c *call) bindDisks(ctx context.Context, ref providers.Ref) error {
 		}
 		volumes = append(volumes, disks.Volume(disk))
 	}
-	attaching, cancel := context.WithTimeout(ctx, launchTimeout)
+	attaching, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	ids, err := keeper.AttachDisks(attaching, ref, volumes)
 	if err != nil {

@@ -19,9 +19,6 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
-// launchTimeout leaves a step the time to record that a launch did not answer.
-const launchTimeout = time.Minute
-
 // provision takes the current attempt one step towards an answer: held, or certainly not.
 func (c *call) provision(ctx context.Context) (time.Duration, error) {
 	switch {
@@ -136,7 +133,7 @@ func (c *call) request(ctx context.Context, pod *corev1.Pod) (providers.Instance
 	if req.Disks, err = c.takeDisks(ctx); err != nil {
 		return providers.Instance{}, err
 	}
-	launching, cancel := context.WithTimeout(ctx, launchTimeout)
+	launching, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	instance, err := c.account.Launch(launching, req)
 	return instance, c.noteLoss(ctx, err)

@@ -11,6 +11,9 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
+// answerTimeout leaves a step the time to record that the cloud did not answer.
+const answerTimeout = time.Minute
+
 // call is one step for one claim, at the account that the claim names.
 type call struct {
 	*Reconciler
@@ -72,6 +75,8 @@ func (c *call) lookUp(ctx context.Context) (providers.Instance, error) {
 }
 
 func (c *call) find(ctx context.Context) (providers.Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
 	ref := c.ref()
 	instance, err := c.account.Find(ctx, ref)
 	if errors.Is(err, providers.ErrNotOwned) && ref.ID != "" {

@@ -39,6 +39,8 @@ func (c *call) release(ctx context.Context) (time.Duration, error) {
 
 // terminate asks for the attempt's instance to end, if there is one, and returns its state after that.
 func (c *call) terminate(ctx context.Context) (providers.Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
 	instance, err := c.lookUp(ctx)
 	switch {
 	case err != nil, instance.State == unseen:
