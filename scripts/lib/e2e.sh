@@ -3,7 +3,11 @@
 source "$ROOT/scripts/lib/lab.sh"
 
 # These stories are left to `make soak`, so that CI ends within half an hour on two cores.
-SOAK_STORIES='^Test(E2EContract|OurOutage|TwoClusters|AGangOnAWS|CredentialsChange|ANewLeaderServes|GitOps|Helm3|CertManager|Release|Soak)'
+SOAK_STORIES='^Test(E2EContract|OurOutage|TwoClusters|AGangOnAWS|CredentialsChange|ANewLeaderServes|GitOps|Helm|CertManager|Release|Soak)'
+SOAK_STORIES+='|^Test(AServerOutlivesItsSandbox|APoolHeals|WrongModalCredentials|AFailedPullOnAWS)'
+# Each of these boots a machine, to show on AWS what CI shows on the other providers.
+SOAK_STORIES+='|^Test(ActiveDeadline|ADaemonSet|ALongFinishedLog|AMissingPool|AMountedFile|AnExpiredSandbox|APodThatIgnores|ARestart|ASandbox(Runs|Serves)|Copy'
+SOAK_STORIES+='|DeletingAPool|EveryFlagOfLogs|LogsOf|NothingIsLaunched|PortForward|Readiness|TheServiceAccountToken)/^aws$'
 
 e2e() {
   local parts=(./providers/kubernetes)

@@ -13,6 +13,14 @@ func TestHelm3(t *testing.T) { liveWithARelease(t, "helm") }
 
 func TestHelm4(t *testing.T) { liveWithARelease(t, "helm4") }
 
+// This is the part of that life which CI has time for.
+func TestUpgradeAndUninstall(t *testing.T) {
+	s := story{newAdmin(t, "helm4").newFleet()}
+	s.step("an older chart runs a Pod on every provider", s.installOlderChart)
+	s.step("an upgrade with reused values brings new CRDs and disturbs nothing", s.upgradeReusingValues)
+	s.step("a refused uninstall goes on with the annotation, and leaves only CRDs", s.drainByAnnotation)
+}
+
 // story is a release's life, from an install of an older chart to the last uninstall.
 type story struct{ *fleet }
 
