@@ -46,7 +46,8 @@ func TestACloudThatNeverAnswersLeavesAStepTheTimeToSaySo(t *testing.T) {
 				c := &call{Reconciler: &Reconciler{Clock: clock.RealClock{}}, claim: &v1alpha1.NodeClaim{}, account: providers.Account{Provider: tc.cloud}}
 				step, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 				defer cancel()
-				g.Expect(tc.ask(c, step)).Error().To(MatchError(context.DeadlineExceeded))
+				_, err := tc.ask(c, step)
+				g.Expect(err).To(MatchError(context.DeadlineExceeded))
 				g.Expect(step.Err()).NotTo(HaveOccurred())
 			})
 		})
