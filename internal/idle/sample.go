@@ -25,21 +25,30 @@ type sample struct {
 	at time.Time
 	// size is the length of the output, which may itself have crossed the network.
 	size int
-	// cpu is the time used so far by each of the user's processes and its finished children.
-	cpu     map[string]time.Duration
-	gpuBusy bool
+	// processes are the user's, by ID.
+	processes map[string]process
+	gpuBusy   bool
 	network
+}
+
+type process struct {
+	// cpu is the time that it and its finished children have used so far.
+	cpu      time.Duration
+	runnable bool
 }
 
 // busySince reports whether anything went on between two samples.
 func (s *sample) busySince(last *sample) bool {
 	elapsed := s.at.Sub(last.at)
 	var used time.Duration
-	for pid, total := range s.cpu {
-		if before := last.cpu[pid]; before <= total {
-			total -= before // otherwise the number has gone to a new process
+	for pid, now := range s.processes {
+		before := last.processes[pid]
+		if now.runnable && before.runnable {
+			return true // on a crowded node it may get next to no CPU
 		}
-		used += total
+		if used += now.cpu; before.cpu <= now.cpu {
+			used -= before.cpu // otherwise the number has gone to a new process
+		}
 	}
 	for connection := range s.closed {
 		if !last.closed[connection] {
@@ -72,17 +81,17 @@ func parse(output string) (*sample, error) {
 		return nil, errors.New("cannot list processes; the image needs ls and /proc")
 	}
 
-	s := &sample{size: len(output), cpu: map[string]time.Duration{}}
+	s := &sample{size: len(output), processes: map[string]process{}}
 	for _, line := range sections["stat"] {
-		pid, used, err := parseStat(line)
+		pid, p, err := parseStat(line)
 		if err != nil {
 			return nil, err
 		}
 		if pid != self && !owners.agent(pid) {
-			s.cpu[pid] = used
+			s.processes[pid] = p
 		}
 	}
-	if len(s.cpu) == 0 {
+	if len(s.processes) == 0 {
 		return nil, errors.New("no process is visible")
 	}
 	for _, line := range sections["gpu"] {
@@ -99,15 +108,15 @@ func parse(output string) (*sample, error) {
 }
 
 // parseStat reads a line of /proc/PID/stat. The command's name, in brackets, may hold anything.
-func parseStat(line string) (pid string, used time.Duration, err error) {
+func parseStat(line string) (pid string, p process, err error) {
 	const utime, cstime = 11, 14
 	pid, _, _ = strings.Cut(line, " ")
 	fields := strings.Fields(line[strings.LastIndexByte(line, ')')+1:])
 	if len(fields) <= cstime {
-		return "", 0, fmt.Errorf("cannot read the state of process %q", pid)
+		return "", p, fmt.Errorf("cannot read the state of process %q", pid)
 	}
 	ticks, err := sum(fields[utime : cstime+1]...)
-	return pid, time.Duration(ticks) * tick, err
+	return pid, process{cpu: time.Duration(ticks) * tick, runnable: fields[0] == "R"}, err
 }
 
 // owners tells whose a socket is.

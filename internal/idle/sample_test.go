@@ -71,6 +71,8 @@ func TestWhatCountsAsUse(t *testing.T) {
 		{"our agent's work", quiet, with(quiet, "700 1", "7000 1"), false},
 		{"the probe's own work", quiet, with(quiet, "400 0", "4000 0"), false},
 		{"compute", quiet, with(quiet, "900 50", "1000 50"), true},
+		{"compute that gets no CPU", with(quiet, "book) S", "book) R"), with(quiet, "book) S", "book) R"), true},
+		{"a server that is caught awake once", quiet, with(quiet, "book) S", "book) R"), false},
 		{"children that came and went", quiet, with(quiet, "900 50 0 0", "900 50 100 0"), true},
 		{"a new process under an old number", quiet, with(quiet, "900 50", "100 0"), true},
 		{"a GPU", quiet, with(quiet, "gpu\n0", "gpu\n0\n3"), true},
