@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,7 +63,7 @@ func (b box) run(ctx context.Context, script, digest string, stdin io.Reader, st
 	stderr := &complaint{}
 	err := b.workloads.Exec(ctx, b.ref, v1alpha1.SandboxContainer, []string{"/bin/sh", "-c", script, digest},
 		providers.Streams{Stdin: stdin, Stdout: stdout, Stderr: stderr})
-	if said := stderr.String(); err != nil && said != "" {
+	if said := stderr.String(); err != nil && !strings.Contains(err.Error(), said) {
 		return fmt.Errorf("%w: %s", err, said)
 	}
 	return err

@@ -63,7 +63,7 @@ func TestSoakSSHOnAnUnusualBoxWorksOrSaysWhyNot(t *testing.T) {
 	l.patch(l.box, `{"spec":{"sshKeys":null}}`)
 	l.Expect(refusal(l)).To(MatchError(ContainSubstring("has no sshKeys")))
 
-	l.Expect(refusal(newLaptop(onFake(t)))).To(MatchError(ContainSubstring("starting the SSH server: it did not answer")))
+	l.Expect(refusal(newLaptop(onFake(t)))).To(MatchError(ContainSubstring("the fake provider only simulates containers")))
 
 	u := newTenant(t, provider{})
 	u.provider.name = u.namespace
