@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
 	"github.com/nebula/nebula/cmd/manager/app"
+	"github.com/nebula/nebula/internal/lazylog"
 	"github.com/nebula/nebula/internal/version"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/providers/aws"
@@ -54,7 +55,7 @@ func main() {
 		aws.Driver{AgentDir: options.AgentDir}, fake.Driver{}, kubernetes.Driver{}, modal.Driver{AgentDir: options.AgentDir},
 	}
 
-	log := zap.New(zap.UseFlagOptions(&logging))
+	log := zap.New(zap.UseFlagOptions(&logging), lazylog.Option)
 	ctrl.SetLogger(log)
 	klog.SetLogger(log)
 	log.Info("starting Nebula", "version", version.Version)

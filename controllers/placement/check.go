@@ -103,7 +103,7 @@ func (r *Reconciler) passedOver(ctx context.Context, pod *corev1.Pod, a *applica
 		return fmt.Sprintf("cannot honour %v", lacking), true, nil
 	}
 	node := &corev1.Node{}
-	switch err := r.Client.Get(ctx, client.ObjectKey{Name: v1alpha1.VirtualNodeName(provider)}, node); {
+	switch err := r.Client.Get(ctx, client.ObjectKey{Name: v1alpha1.VirtualNodeName(provider)}, node, client.UnsafeDisableDeepCopy); {
 	case err != nil:
 		return "its node does not exist yet", true, client.IgnoreNotFound(err)
 	case pod.Spec.NodeName == "":

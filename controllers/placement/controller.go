@@ -71,14 +71,14 @@ type Reconciler struct {
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	pod := &corev1.Pod{}
-	err := r.Client.Get(ctx, req.NamespacedName, pod)
+	err := r.Client.Get(ctx, req.NamespacedName, pod, client.UnsafeDisableDeepCopy)
 	switch {
 	case apierrors.IsNotFound(err):
 		r.written.Forget(req.NamespacedName)
 	case err != nil, r.written.Stale(pod):
 		return ctrl.Result{}, err
 	case podstatus.Waiting(pod):
-		after, err := r.place(ctx, pod)
+		after, err := r.place(ctx, pod.DeepCopy())
 		if err != nil {
 			r.board.heard(req.NamespacedName) // or one Pod's trouble would hold up every queue
 		}

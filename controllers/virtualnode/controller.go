@@ -59,7 +59,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 // for the next heartbeat, so that Pods which come and go cost few writes.
 func (r *Reconciler) unprotected(ctx context.Context, claim client.Object) []ctrl.Request {
 	provider, node := claim.(*v1alpha1.NodeClaim).Spec.Provider, &corev1.Node{}
-	err := r.Cache.Get(ctx, client.ObjectKey{Name: v1alpha1.VirtualNodeName(provider)}, node)
+	err := r.Cache.Get(ctx, client.ObjectKey{Name: v1alpha1.VirtualNodeName(provider)}, node, client.UnsafeDisableDeepCopy)
 	if err == nil && controllerutil.ContainsFinalizer(node, v1alpha1.NodeFinalizer) {
 		return nil
 	}
@@ -81,7 +81,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.Cache.List(ctx, &accounts, client.InNamespace(r.Namespace), client.MatchingLabels{v1alpha1.LabelAccountOf: provider}); err != nil {
 		return ctrl.Result{}, err
 	}
-	open, err := claims.ByProvider.List(ctx, r.Cache, provider)
+	open, err := claims.ByProvider.List(ctx, r.Cache, provider, client.Limit(1))
 	if err != nil {
 		return ctrl.Result{}, err
 	}

@@ -145,7 +145,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 
-	w := &work{Reconciler: r, pod: pod, stored: pod.DeepCopy(), claim: claim, memo: r.memo(pod, claim)}
+	w := &work{Reconciler: r, pod: pod.DeepCopy(), stored: pod, claim: claim, memo: r.memo(pod, claim)}
 	switch {
 	case pod.Spec.NodeName == "":
 		return lanes.Requeue(w.awaitBinding(ctx))

@@ -46,9 +46,9 @@ func AddIndexes(ctx context.Context, indexer client.FieldIndexer) error {
 }
 
 // List returns the cached claims with a value. They share memory with the cache: do not change them.
-func (i Index) List(ctx context.Context, cache client.Reader, value string) ([]v1alpha1.NodeClaim, error) {
+func (i Index) List(ctx context.Context, cache client.Reader, value string, more ...client.ListOption) ([]v1alpha1.NodeClaim, error) {
 	var list v1alpha1.NodeClaimList
-	err := cache.List(ctx, &list, client.MatchingFields{string(i): value}, client.UnsafeDisableDeepCopy)
+	err := cache.List(ctx, &list, append(more, client.MatchingFields{string(i): value}, client.UnsafeDisableDeepCopy)...)
 	return list.Items, err
 }
 

@@ -73,10 +73,11 @@ func (c *Cache) Watch(b *builder.Builder, h handler.EventHandler) *builder.Build
 }
 
 // Get returns a Pod, or nil when no watch holds it. That is no proof that it is gone.
+// It shares memory with the cache: do not change it.
 func (c *Cache) Get(ctx context.Context, key client.ObjectKey) (*corev1.Pod, error) {
 	pod := &corev1.Pod{}
 	for _, each := range c.caches {
-		switch err := each.Get(ctx, key, pod); {
+		switch err := each.Get(ctx, key, pod, client.UnsafeDisableDeepCopy); {
 		case err == nil:
 			return pod, nil
 		case !apierrors.IsNotFound(err):
@@ -86,7 +87,7 @@ func (c *Cache) Get(ctx context.Context, key client.ObjectKey) (*corev1.Pod, err
 	return nil, nil
 }
 
-// Of returns a claim's Pod, or nil once the API server confirms that it is gone.
+// Of returns a claim's Pod as Get does, or nil once the API server confirms that it is gone.
 func (c *Cache) Of(ctx context.Context, claim *v1alpha1.NodeClaim, live client.Reader) (*corev1.Pod, error) {
 	pod, err := c.Get(ctx, claims.PodKey(claim))
 	if err != nil || (pod != nil && pod.UID == claim.Spec.PodRef.UID) {
