@@ -138,7 +138,7 @@ func (h *Hook) refuseIfBusy(ctx context.Context) error {
 		return err
 	}
 	return fmt.Errorf("these Pods still have instances, which would go on billing: %s. Delete them, or let the uninstall end them with "+
-		"`kubectl -n %s annotate deployment %s %s=true`; then uninstall again", describe(claims.Items), h.Namespace, deploymentName, AnnotationDrain)
+		"`kubectl -n %s annotate --overwrite deployment %s %s=true`; then uninstall again", describe(claims.Items), h.Namespace, deploymentName, AnnotationDrain)
 }
 
 // awaitEmpty waits until no claim or volume is left and the manager has closed its accounts, after which it can make no more.

@@ -63,7 +63,7 @@ func (s story) drainByAnnotation() {
 	s.Eventually(s.read).WithArguments(box).Should(HaveField("Spec.SchedulingGates", HaveLen(1)))
 
 	s.beRefused()
-	s.must("", "kubectl", "annotate", "deployment", cluster.Manager, uninstall.AnnotationDrain+"=true")
+	s.must("", "kubectl", "annotate", "--overwrite", "deployment", cluster.Manager, uninstall.AnnotationDrain+"=true")
 	s.release("uninstall", "--wait")
 	s.checkDrained(s.pods...)
 
