@@ -8,11 +8,9 @@ import (
 	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/disks"
@@ -32,37 +30,22 @@ type sweeper struct {
 	reported sync.Map
 }
 
-func sweepOf(account providers.AccountRef) ctrl.Request {
-	return ctrl.Request{NamespacedName: client.ObjectKey{Namespace: account.Provider, Name: account.ID}}
-}
-
 func (s *sweeper) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("disksweep").
 		WatchesRawSource(s.lanes).
 		Watches(&v1alpha1.Disk{}, handler.Funcs{
 			UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue lanes.Queue) {
 				if before := e.ObjectOld.(*v1alpha1.Disk); disks.Key(before) != disks.Key(e.ObjectNew.(*v1alpha1.Disk)) {
-					queue.Add(sweepOf(disks.Account(before)))
+					queue.Add(lanes.RequestFor(disks.Account(before)))
 				}
 			},
 		}).
-		WatchesRawSource(source.Func(func(_ context.Context, queue lanes.Queue) error {
-			enqueue := func(provider string) {
-				for _, account := range s.Registry.Accounts(provider) {
-					queue.Add(sweepOf(account.Ref))
-				}
-			}
-			s.Registry.Listen(providers.Listener{Changed: enqueue})
-			for _, provider := range s.Registry.Names() {
-				enqueue(provider)
-			}
-			return nil
-		})).
+		WatchesRawSource(lanes.EveryAccount(s.Registry)).
 		Complete(s)
 }
 
 func (s *sweeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	account, _ := s.Registry.Account(providers.AccountRef{Provider: req.Namespace, ID: req.Name})
+	account, _ := s.Registry.Account(lanes.AccountOf(req))
 	if keeper, ok := account.Provider.(providers.DiskKeeper); ok && !s.lanes.Busy(req) {
 		s.lanes.Go(ctx, req, account.Ref.String(), func(ctx context.Context) (time.Duration, error) { return s.sweep(ctx, account.Ref, keeper) })
 	}

@@ -9,9 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
@@ -30,23 +28,12 @@ type sweeper struct {
 func (s *sweeper) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("sweep").
 		WatchesRawSource(s.lanes).
-		WatchesRawSource(source.Func(func(_ context.Context, queue lanes.Queue) error {
-			enqueue := func(provider string) {
-				for _, account := range s.Registry.Accounts(provider) {
-					queue.Add(ctrl.Request{NamespacedName: client.ObjectKey{Namespace: provider, Name: account.Ref.ID}})
-				}
-			}
-			s.Registry.Listen(providers.Listener{Changed: enqueue})
-			for _, provider := range s.Registry.Names() {
-				enqueue(provider)
-			}
-			return nil
-		})).
+		WatchesRawSource(lanes.EveryAccount(s.Registry)).
 		Complete(s)
 }
 
 func (s *sweeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	account, ok := s.Registry.Account(providers.AccountRef{Provider: req.Namespace, ID: req.Name})
+	account, ok := s.Registry.Account(lanes.AccountOf(req))
 	if ok && !s.lanes.Busy(req) {
 		s.lanes.Go(ctx, req, account.Ref.String(), func(ctx context.Context) (time.Duration, error) {
 			return s.SweepInterval, s.sweep(ctx, account)
