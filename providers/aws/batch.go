@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -88,7 +89,7 @@ func (m *mutation) isolate(ctx context.Context, ids []string, failures map[strin
 		return
 	}
 	for half := range slices.Chunk(ids, (len(ids)+1)/2) {
-		sleep(ctx, m.pace.Reserve().Delay())
+		pause.For(ctx, m.pace.Reserve().Delay())
 		m.isolate(ctx, half, failures)
 	}
 }

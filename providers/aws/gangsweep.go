@@ -10,6 +10,8 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/nebula/nebula/internal/pause"
 )
 
 const (
@@ -72,7 +74,7 @@ func gangOf(tags []types.Tag) string {
 
 // keepSweepingGangs does not wait for launches to pause, as keepTidy does: a busy region needs it most.
 func (r *region) keepSweepingGangs(ctx context.Context) {
-	for round := 1; sleep(ctx, gangSweepInterval); round++ {
+	for round := 1; pause.For(ctx, gangSweepInterval); round++ {
 		if round%quietSweeps != 0 && !r.gangs.known() {
 			continue
 		}

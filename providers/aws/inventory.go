@@ -101,14 +101,14 @@ func (r *region) observe(found []instance) {
 // watch lists the region for as long as it has instances. Its calls are paced by the page.
 func (r *region) watch(ctx context.Context) {
 	pace := rate.NewLimiter(rate.Every(eagerInterval), 3)
-	for pause := watchInterval; ; {
+	for delay := watchInterval; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.inventory.wake:
-		case <-time.After(pause):
+		case <-time.After(delay):
 		}
-		pause = watchInterval
+		delay = watchInterval
 		if !r.inventory.occupied() || pace.Wait(ctx) != nil {
 			continue
 		}
@@ -120,7 +120,7 @@ func (r *region) watch(ctx context.Context) {
 		eager := time.Since(r.inventory.hurried) < eagerSpell
 		r.inventory.mu.Unlock()
 		if eager || slices.ContainsFunc(living, (*machine).unaddressed) {
-			pause = time.Second
+			delay = time.Second
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/internal/vm"
 	"github.com/nebula/nebula/providers"
 )
@@ -82,7 +83,7 @@ func (r *region) awaitTurn(ctx context.Context) error {
 	now := time.Now()
 	fleet, instance := r.fleetPace.ReserveN(now, 1), r.instancePace.ReserveN(now, 1)
 	delay := max(fleet.DelayFrom(now), instance.DelayFrom(now))
-	if delay <= maxTurnWait && (delay == 0 || sleep(ctx, delay)) {
+	if delay <= maxTurnWait && (delay == 0 || pause.For(ctx, delay)) {
 		return nil
 	}
 	fleet.CancelAt(now)

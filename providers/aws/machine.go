@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nebula/nebula/internal/agentclient"
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/internal/vm"
 	"github.com/nebula/nebula/providers"
 )
@@ -132,7 +133,7 @@ func (m *machine) agentChanged() {
 func (m *machine) awaitBoot(ctx context.Context) error {
 	for {
 		err := m.agent.Connect(ctx)
-		if seen := m.view(); err == nil || seen.reached || !seen.ended.IsZero() || m.life.Err() != nil || !sleep(ctx, bootRetry) {
+		if seen := m.view(); err == nil || seen.reached || !seen.ended.IsZero() || m.life.Err() != nil || !pause.For(ctx, bootRetry) {
 			return m.explain(err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -133,7 +134,7 @@ func (r *region) avoidSpot(instanceType string) {
 	changed := func() { r.account.announce(providers.OffersChanged, providers.Key{}) }
 	changed()
 	go func() {
-		if sleep(r.account.life, interruptionMemory) {
+		if pause.For(r.account.life, interruptionMemory) {
 			changed()
 		}
 	}()

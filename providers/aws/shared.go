@@ -10,6 +10,8 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/nebula/nebula/internal/pause"
 )
 
 // sharedIdle is how long a launch template is kept after its last launch.
@@ -84,7 +86,7 @@ func (p *provider) CleanUp(ctx context.Context) error {
 			if live, err := r.list(ctx); err != nil || len(live) > 0 {
 				return err
 			}
-			if !sleep(ctx, 2*time.Second) {
+			if !pause.For(ctx, 2*time.Second) {
 				return errors.New("a security group of Nebula's is still in use by something else")
 			}
 		}
@@ -92,7 +94,7 @@ func (p *provider) CleanUp(ctx context.Context) error {
 }
 
 func (r *region) keepTidy(ctx context.Context) {
-	for sleep(ctx, sharedIdle/2) {
+	for pause.For(ctx, sharedIdle/2) {
 		// A region that is launching can wait.
 		if !r.shared.inUse.TryLock() {
 			continue

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"github.com/nebula/nebula/internal/pause"
 )
 
 const (
@@ -15,28 +17,18 @@ const (
 // repeat does some work now and then at intervals, or sooner after a failure, until ctx ends.
 func repeat(ctx context.Context, log logr.Logger, interval time.Duration, work func(context.Context) error) {
 	for retry := firstRetry; ; {
-		pause := interval
+		delay := interval
 		if err := work(ctx); err == nil {
 			retry = firstRetry
 		} else if ctx.Err() == nil {
 			if retry == firstRetry {
 				log.Error(err, "will keep trying")
 			}
-			pause, retry = retry, min(2*retry, lastRetry)
+			delay, retry = retry, min(2*retry, lastRetry)
 		}
-		if !sleep(ctx, pause) {
+		if !pause.For(ctx, delay) {
 			return
 		}
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/providers/providertest"
 	standin "github.com/nebula/nebula/tests/clouds/modal"
@@ -138,7 +139,7 @@ func TestTwoHundredLaunchesPassModalsRateLimitUnrefused(t *testing.T) {
 		req := r.request("H100")
 		launches.Go(func() {
 			answers[i] = providers.ErrThrottled
-			for errors.Is(answers[i], providers.ErrThrottled) && sleep(t.Context(), providers.RetryDelay(answers[i])) {
+			for errors.Is(answers[i], providers.ErrThrottled) && pause.For(t.Context(), providers.RetryDelay(answers[i])) {
 				_, answers[i] = r.Provider.Launch(t.Context(), req)
 			}
 		})

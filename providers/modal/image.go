@@ -15,6 +15,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -166,7 +167,7 @@ func (c *client) awaitBuild(ctx context.Context, id string) (*pb.GenericResult, 
 			delay = firstRetry
 		}
 		if err != nil {
-			if !transient(err) || delay > lastRetry || !sleep(ctx, delay) {
+			if !transient(err) || delay > lastRetry || !pause.For(ctx, delay) {
 				return nil, fmt.Errorf("following the image's build: %w", err)
 			}
 			delay *= 2

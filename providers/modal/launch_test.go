@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/providers/providertest"
 	standin "github.com/nebula/nebula/tests/clouds/modal"
@@ -82,7 +83,7 @@ func TestACreateWithNoAnswerIsNeitherRefusedNorCancelledNorDoubled(t *testing.T)
 				answer := make(chan error, 1)
 				go func() {
 					err := providers.ErrThrottled
-					for errors.Is(err, providers.ErrThrottled) && sleep(ctx, providers.RetryDelay(err)) {
+					for errors.Is(err, providers.ErrThrottled) && pause.For(ctx, providers.RetryDelay(err)) {
 						_, err = r.Provider.Launch(ctx, req)
 					}
 					answer <- err

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -38,7 +39,7 @@ func newPacer(perSecond float64) *pacer {
 // wait returns nil when it is the key's turn, or ErrThrottled if that is not soon.
 func (p *pacer) wait(ctx context.Context, key providers.Key) error {
 	delay, admitted := p.reserve(key, time.Now())
-	if !admitted || !sleep(ctx, delay) {
+	if !admitted || !pause.For(ctx, delay) {
 		return later(delay, "waiting for a turn under providers.modal.createsPerSecond")
 	}
 	return nil
@@ -58,16 +59,6 @@ func (p *pacer) reserve(key providers.Key, now time.Time) (delay time.Duration, 
 		p.turns[key] = p.lastTurn
 	}
 	return p.turns[key].Sub(now), false
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 const (

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -51,7 +52,7 @@ func (m *memo[Key, Value]) start(life context.Context, key Key, work func(contex
 		if entry.err != nil {
 			keep = cmp.Or(providers.RetryDelay(entry.err), failureMemory)
 		}
-		sleep(life, keep)
+		pause.For(life, keep)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		delete(m.entries, key)

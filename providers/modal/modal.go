@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -130,7 +131,7 @@ func (p *provider) Run(ctx context.Context, notify func(providers.Event)) {
 	p.notify = notify
 	p.mu.Unlock()
 	p.announce(providers.OffersChanged, providers.Key{})
-	for sleep(ctx, time.Minute) {
+	for pause.For(ctx, time.Minute) {
 		if p.billing.expire(time.Now()) {
 			p.announce(providers.OffersChanged, providers.Key{})
 		}

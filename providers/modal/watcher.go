@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nebula/nebula/internal/agentclient"
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -110,7 +111,7 @@ func (w *watcher) run() {
 	}
 	w.p.announce(providers.InstanceChanged, w.ref.Key)
 	w.p.announce(providers.WorkloadChanged, w.ref.Key)
-	sleep(w.p.life, endMemory)
+	pause.For(w.p.life, endMemory)
 	w.p.mu.Lock()
 	defer w.p.mu.Unlock()
 	if w.p.watchers[w.ref.Key] == w {
@@ -122,7 +123,7 @@ func (w *watcher) awaitHeld() {
 	for delay := time.Second; w.sandbox().State == "" && w.life.Err() == nil; delay = min(2*delay, time.Minute) {
 		if err := w.refresh(w.life); err != nil && w.life.Err() == nil {
 			w.p.log.V(1).Info("could not look up a sandbox", "sandbox", w.ref.ID, "reason", err.Error())
-			sleep(w.life, delay)
+			pause.For(w.life, delay)
 		}
 	}
 	if w.sandbox().State != providers.Queued {
@@ -130,7 +131,7 @@ func (w *watcher) awaitHeld() {
 	}
 	// A GPU that is free comes within moments.
 	for delay := queueInterval / 8; w.sandbox().State == providers.Queued; delay = min(2*delay, queueInterval) {
-		if !sleep(w.life, delay) || w.p.queuePace.Wait(w.life) != nil {
+		if !pause.For(w.life, delay) || w.p.queuePace.Wait(w.life) != nil {
 			return
 		}
 		box := w.sandbox()
@@ -151,7 +152,7 @@ func (w *watcher) awaitEnd() {
 		} else {
 			delay = time.Second
 		}
-		sleep(w.life, time.Until(next))
+		pause.For(w.life, time.Until(next))
 	}
 }
 

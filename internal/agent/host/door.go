@@ -16,6 +16,7 @@ import (
 	"github.com/nebula/nebula/internal/agent/keepalive"
 	"github.com/nebula/nebula/internal/agent/server"
 	"github.com/nebula/nebula/internal/agent/wire"
+	"github.com/nebula/nebula/internal/pause"
 )
 
 // The files that the agent shares with the keeper.
@@ -70,7 +71,7 @@ func (d *door) serve(ctx context.Context, listener net.Listener) {
 		raw, err := listener.Accept()
 		if err != nil {
 			// Out of files, most likely, which passes.
-			pause(ctx, time.Second)
+			pause.For(ctx, time.Second)
 			continue
 		}
 		d.admit(raw)
@@ -137,7 +138,7 @@ func (d *door) session(ctx context.Context, raw net.Conn) {
 }
 
 func (d *door) keepContact(ctx context.Context) {
-	for ok := true; ok; ok = pause(ctx, contactInterval) {
+	for ok := true; ok; ok = pause.For(ctx, contactInterval) {
 		if err := touch(d.contact); err != nil {
 			slog.Error("Cannot record that the manager is here", "cause", err)
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nebula/nebula/internal/agent/server"
+	"github.com/nebula/nebula/internal/pause"
 )
 
 // Runtime runs the Pod. Nothing of the Pod may run before Run or Start is called.
@@ -54,7 +55,7 @@ func Serve(ctx context.Context, options Options) error {
 	// The runtime may carry on with an earlier agent's Pod, which no Start announces.
 	for err := pod.guard(ctx); err != nil; err = pod.guard(ctx) {
 		slog.Error("The Pod must wait", "cause", err)
-		if !pause(ctx, 5*time.Second) {
+		if !pause.For(ctx, 5*time.Second) {
 			return nil
 		}
 	}
@@ -62,14 +63,4 @@ func Serve(ctx context.Context, options Options) error {
 		return err
 	}
 	return nil
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

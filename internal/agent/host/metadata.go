@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nebula/nebula/internal/agent/wire"
+	"github.com/nebula/nebula/internal/pause"
 )
 
 // ReasonSpotInterruption is the reason of the notice that EC2 gives a Spot instance.
@@ -46,7 +47,7 @@ func (m Metadata) awaitNotice(ctx context.Context) (wire.Notice, bool) {
 	// This transport, unlike the default one, takes no proxy from the environment.
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: pollTimeout}
 	var token string
-	for ok := true; ok; ok = pause(ctx, pollInterval) {
+	for ok := true; ok; ok = pause.For(ctx, pollInterval) {
 		if token == "" {
 			code, body := m.ask(ctx, client, http.MethodPut, "api/token", "X-aws-ec2-metadata-token-ttl-seconds", "21600")
 			if code != http.StatusOK {

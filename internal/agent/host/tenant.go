@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nebula/nebula/internal/agent/wire"
+	"github.com/nebula/nebula/internal/pause"
 )
 
 const (
@@ -120,7 +121,7 @@ func (t *tenant) interrupt(ctx context.Context, notice wire.Notice) {
 	t.mu.Unlock()
 	t.changed()
 
-	for pause(ctx, min(managerFirst, max(time.Until(notice.Deadline)/10, time.Second))) && !t.stopping.Load() {
+	for pause.For(ctx, min(managerFirst, max(time.Until(notice.Deadline)/10, time.Second))) && !t.stopping.Load() {
 		if status, _ := t.Status(); !status.Started {
 			continue
 		}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nebula/nebula/internal/pause"
 )
 
 // firstHealth says whether a run is started and ready before any probe or hook.
@@ -68,7 +70,7 @@ func (c *container) graceAfter(probe *corev1.Probe) time.Duration {
 // verdicts probes until the run ends, and yields each result that has met its threshold.
 func (r *run) verdicts(probe *corev1.Probe, began time.Time) iter.Seq[error] {
 	return func(yield func(error) bool) {
-		if !sleep(r.ctx, time.Until(began.Add(seconds(probe.InitialDelaySeconds)))) {
+		if !pause.For(r.ctx, time.Until(began.Add(seconds(probe.InitialDelaySeconds)))) {
 			return
 		}
 		var successes, failures int32
@@ -81,7 +83,7 @@ func (r *run) verdicts(probe *corev1.Probe, began time.Time) iter.Seq[error] {
 				successes, failures = 0, failures+1
 			}
 			decided := successes >= cmp.Or(probe.SuccessThreshold, 1) || failures >= cmp.Or(probe.FailureThreshold, 3)
-			if r.main.done() || decided && !yield(err) || !sleep(r.ctx, time.Until(next)) {
+			if r.main.done() || decided && !yield(err) || !pause.For(r.ctx, time.Until(next)) {
 				return
 			}
 		}
@@ -112,18 +114,8 @@ func (r *run) hook(hook *corev1.LifecycleHandler) error {
 	case hook.HTTPGet != nil:
 		return r.container.httpAction(r.ctx, hook.HTTPGet, false)
 	case hook.Sleep != nil:
-		sleep(r.ctx, seconds(hook.Sleep.Seconds))
+		pause.For(r.ctx, seconds(hook.Sleep.Seconds))
 		return nil
 	}
 	return errors.New("a hook must be exec, httpGet or sleep")
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
