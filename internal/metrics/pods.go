@@ -43,7 +43,7 @@ var (
 		v1alpha1.PodReasonLifetimeExceeded, v1alpha1.PodReasonBindTimeout, v1alpha1.PodReasonStartError, v1alpha1.PodReasonStartTimeout,
 		v1alpha1.PodReasonGangMemberFailed, v1alpha1.PodReasonLocalRoomLost, v1alpha1.BudgetExhausted,
 		// These are providers' and kubelets' words.
-		"SpotInterruption", "Evicted", "Deleted", "AgentLost",
+		"SpotInterruption", "Evicted", "Deleted", "AgentLost", "InstanceRestarted", "InvalidManifest",
 		other,
 	}
 )

@@ -59,7 +59,7 @@ groups:
           summary: Most {{ $labels.method }} calls to {{ $labels.provider }} fail.
 
       - alert: NebulaPodsLost
-        expr: sum by (provider, reason) (increase(nebula_pod_failures_total{reason=~"InstanceLost|AgentLost|BindTimeout"}[30m])) > 2.5
+        expr: sum by (provider, reason) (increase(nebula_pod_failures_total{reason=~"InstanceLost|InstanceRestarted|AgentLost|BindTimeout"}[30m])) > 2.5
         labels: {severity: warning}
         annotations:
           summary: Several Pods on {{ $labels.provider }} failed with {{ $labels.reason }} within 30 minutes.
