@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/nebula/nebula/tests/clouds"
 )
 
 // Faults are the ways in which the cloud can be told to misbehave. Actions are named without their service.
@@ -24,6 +26,8 @@ type Faults struct {
 	LostReplies map[string]int `json:"lostReplies,omitempty"`
 	// Throttled is how many calls of an action are throttled, as if another client had emptied the bucket.
 	Throttled map[string]int `json:"throttled,omitempty"`
+	// IgnoreTerminates answers TerminateInstances with success, and ends nothing.
+	IgnoreTerminates bool `json:"ignoreTerminates,omitempty"`
 	// Errors fail every call of an action.
 	Errors map[string]Error `json:"errors,omitempty"`
 	// Denied are IAM actions, with their service, that no key may perform.
@@ -79,10 +83,18 @@ func (i *Instance) quota() Quota {
 
 // SetFaults replaces all faults.
 func (s *Server) SetFaults(faults Faults) {
+	faults.LostReplies, faults.Throttled = maps.Clone(faults.LostReplies), maps.Clone(faults.Throttled)
+	s.ChangeFaults(func(f *Faults) { *f = faults })
+}
+
+// ChangeFaults edits the faults in place, so that several can come and go independently.
+func (s *Server) ChangeFaults(change func(*Faults)) { s.locked(func() { change(&s.faults) }) }
+
+// Hits returns what the faults have met so far.
+func (s *Server) Hits() clouds.Hits {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	faults.LostReplies, faults.Throttled = maps.Clone(faults.LostReplies), maps.Clone(faults.Throttled)
-	s.faults = faults
+	return s.hits
 }
 
 var (
@@ -102,8 +114,10 @@ func spend(counts map[string]int, action string) bool {
 func (s *Server) outage(r *request) *Error {
 	switch {
 	case slices.Contains(s.faults.HungRegions, r.Region):
+		s.hits.Outages++
 		return errHung
 	case s.ctx.Err() != nil, slices.Contains(s.faults.DeadRegions, r.Region):
+		s.hits.Outages++
 		return &Error{http.StatusServiceUnavailable, "Unavailable", "The service is unavailable."}
 	}
 	return nil
@@ -112,6 +126,7 @@ func (s *Server) outage(r *request) *Error {
 // admit decides whether an authenticated call is carried out.
 func (s *Server) admit(r *request) *Error {
 	if spend(s.faults.Throttled, r.action) || r.service == "ec2" && !s.takeRequest(r) {
+		s.hits.Throttled++
 		return errThrottled
 	}
 	if failure, ok := s.faults.Errors[r.action]; ok {

@@ -52,6 +52,9 @@ func (s *Server) createFleet(r *request) (document, *Error) {
 					text("availabilityZone", p.Zone), text("subnetId", p.Subnet)))
 			}
 		}
+		if launched == nil && len(s.faults.Shortages) > 0 {
+			s.hits.SoldOut++
+		}
 		return text("fleetId", fleet) + el("errorSet", failed...) + el("fleetInstanceSet", launched...), nil
 	})
 }

@@ -85,9 +85,14 @@ func (s *Server) terminateInstances(r *request) (document, *Error) {
 	if !s.take(r, "terminated instances", 1000, 20, len(ids)) {
 		return "", errThrottled
 	}
+	if s.faults.IgnoreTerminates {
+		s.hits.IgnoredTerminates++
+	}
 	return set("instancesSet", instances, func(i *instance) document {
 		previous := i.State
-		i.shutDown(ReasonTerminated)
+		if !s.faults.IgnoreTerminates {
+			i.shutDown(ReasonTerminated)
+		}
 		return text("instanceId", i.ID) + previous.document("previousState") + i.State.document("currentState")
 	}), nil
 }

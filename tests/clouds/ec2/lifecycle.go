@@ -37,6 +37,9 @@ func (s *Server) launch(r *request, p *pool) string {
 		i.Volumes[n].ID = s.newID("vol")
 	}
 	s.instances = append(s.instances, i)
+	if s.faults.Lag > 0 {
+		s.hits.Hidden++
+	}
 	boot, host := s.options.Boot != nil && !s.faults.NoBoot, fmt.Sprintf("%d.%d", len(s.instances)/250, len(s.instances)%250+1)
 	if !boot {
 		i.PrivateIP = "127.10." + host

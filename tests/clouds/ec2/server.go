@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/nebula/nebula/tests/clouds"
 )
 
 // Options configure a Server. The zero value serves on loopback, boots nothing and takes no time.
@@ -30,6 +32,8 @@ type Options struct {
 	Retention time.Duration
 	// NoBuckets lifts the request limits, for tests that poll faster than EC2 allows.
 	NoBuckets bool
+	// Around is given each call by its IAM action.
+	Around clouds.Around
 }
 
 // Server is a running stand-in.
@@ -43,6 +47,7 @@ type Server struct {
 
 	mu        sync.Mutex
 	faults    Faults
+	hits      clouds.Hits
 	serial    int
 	instances []*instance
 	templates []*Template
@@ -157,7 +162,9 @@ func (s *Server) serve(w http.ResponseWriter, in *http.Request) {
 		form, _ := url.ParseQuery(string(body))
 		r.params, r.action = params(form), form.Get("Action")
 	}
-	reply, failure := s.handle(r, r.authenticate(in))
+	reply, failure := document(""), errLost
+	denial := r.authenticate(in)
+	s.options.Around.Do(r.iamAction(), func() { reply, failure = s.handle(r, denial) })
 	switch failure {
 	case errLost:
 		panic(http.ErrAbortHandler)
@@ -174,6 +181,7 @@ func (s *Server) handle(r *request, failure *Error) (reply document, _ *Error) {
 	defer s.mu.Unlock()
 	r.now = time.Now()
 	if slices.Contains(s.faults.Revoked, r.key) {
+		s.hits.Revoked++
 		failure = r.unauthenticated()
 	}
 	if failure = cmp.Or(s.outage(r), failure); failure == nil {
@@ -183,6 +191,7 @@ func (s *Server) handle(r *request, failure *Error) (reply document, _ *Error) {
 		failure = refuse("InvalidAction", "The stand-in does not implement %s.", r.iamAction())
 	} else if failure == nil {
 		if reply, failure = handler(s, r); failure == nil && spend(s.faults.LostReplies, r.action) {
+			s.hits.LostReplies++
 			failure = errLost
 		}
 	}

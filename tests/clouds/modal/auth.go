@@ -92,8 +92,12 @@ func (s *Server) authenticate(ctx context.Context, method string) (caller, error
 	if id == "" {
 		return caller{}, status.Error(codes.Unauthenticated, "Token missing")
 	}
+	revoked := slices.Contains(s.faults.Revoked, id)
+	if revoked {
+		s.hits.Revoked++
+	}
 	for _, w := range s.workspaces {
-		if secret, ok := w.tokens[id]; ok && !slices.Contains(s.faults.Revoked, id) {
+		if secret, ok := w.tokens[id]; ok && !revoked {
 			if secret != header(ctx, "x-modal-token-secret") {
 				return caller{}, status.Error(codes.Unauthenticated, "Token secret is invalid")
 			}

@@ -23,7 +23,11 @@ type host struct {
 	busybox string
 }
 
-func newHost() (*host, error) {
+func newHost(containers bool) (*host, error) {
+	if !containers {
+		dir, err := os.MkdirTemp("", "modal-stand-in-")
+		return &host{dir: dir}, err
+	}
 	busybox, err := readBusybox()
 	if err != nil {
 		return nil, fmt.Errorf("sandboxes need a statically linked busybox on PATH (Debian: busybox-static): %w", err)

@@ -57,7 +57,7 @@ func (c *controlPlane) SandboxCreateV2(ctx context.Context, req *pb.SandboxCreat
 	c.mu.Lock()
 	queued := sb.queued(c.faults)
 	c.mu.Unlock()
-	if !queued && await(ctx, sb.scheduled, longPoll) && sb.container != nil {
+	if !queued && await(ctx, sb.scheduled, longPoll) && sb.started() {
 		token, err := c.sign(sb.task)
 		if err != nil {
 			return nil, err

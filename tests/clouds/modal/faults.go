@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/nebula/nebula/tests/clouds"
 )
 
 // Faults say how the server misbehaves. The zero value is a healthy Modal. RPCs are named as in "SandboxCreateV2".
@@ -33,6 +35,10 @@ type Faults struct {
 	LoseReplies map[string]int `json:"loseReplies,omitempty"`
 	// HoldReplies carries out calls of these unary RPCs, and answers only once the entry is removed.
 	HoldReplies []string `json:"holdReplies,omitempty"`
+	// Lag hides a sandbox made from now on for this long, from all but the call that made it.
+	Lag time.Duration `json:"lag,omitempty"`
+	// IgnoreTerminates answers a termination with success, and ends nothing.
+	IgnoreTerminates bool `json:"ignoreTerminates,omitempty"`
 	// Outage answers every call with Unavailable, and cuts those in progress. Sandboxes run on.
 	Outage bool `json:"outage,omitempty"`
 	// Revoked are the IDs of tokens that no longer work. Their workspaces' sandboxes run on.
@@ -48,10 +54,22 @@ type Faults struct {
 
 // SetFaults replaces all faults.
 func (s *Server) SetFaults(f Faults) {
+	f.Throttle, f.LoseReplies, f.Errors = maps.Clone(f.Throttle), maps.Clone(f.LoseReplies), maps.Clone(f.Errors)
+	s.ChangeFaults(func(current *Faults) { *current = f })
+}
+
+// Hits returns what the faults have met so far.
+func (s *Server) Hits() clouds.Hits {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	f.Throttle, f.LoseReplies, f.Errors = maps.Clone(f.Throttle), maps.Clone(f.LoseReplies), maps.Clone(f.Errors)
-	s.faults = f
+	return s.hits
+}
+
+// ChangeFaults edits the faults in place, so that several can come and go independently.
+func (s *Server) ChangeFaults(change func(*Faults)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.faults)
 	for _, w := range s.workspaces {
 		w.limiter = nil
 	}
@@ -78,8 +96,14 @@ func (s *Server) awaitFaults(ctx context.Context, ok func(Faults) bool) bool {
 
 var errOutage = status.Error(codes.Unavailable, "upstream connect error or disconnect/reset before headers")
 
-// serve runs a call that gets past the faults and the credentials check.
 func (s *Server) serve(ctx context.Context, method string, call func(context.Context) error) error {
+	err := errOutage
+	s.options.Around.Do(path.Base(method), func() { err = s.carryOut(ctx, method, call) })
+	return err
+}
+
+// carryOut runs a call that gets past the faults and the credentials check.
+func (s *Server) carryOut(ctx context.Context, method string, call func(context.Context) error) error {
 	who, err := s.admit(ctx, method)
 	if err != nil {
 		return err
@@ -104,6 +128,7 @@ func (s *Server) admit(ctx context.Context, method string) (caller, error) {
 	rpc := path.Base(method)
 	s.calls[rpc] = append(s.calls[rpc], time.Now())
 	if s.faults.Outage {
+		s.hits.Outages++
 		return caller{}, errOutage
 	}
 	who, err := s.authenticate(ctx, method)
@@ -127,6 +152,7 @@ func (s *Server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if take(s.faults.LoseReplies, rpc) {
+			s.hits.LostReplies++
 			return status.Error(codes.Unavailable, "connection reset by peer")
 		}
 		return nil
@@ -176,7 +202,7 @@ func (s *Server) admitCreate(w *workspace) error {
 
 // throttle is called with the lock held.
 func (s *Server) throttle(retryAfter time.Duration) error {
-	s.throttled++
+	s.hits.Throttled++
 	refusal := status.New(codes.ResourceExhausted, "Rate limit exceeded")
 	if s.faults.NoRetryPolicy {
 		return refusal.Err()

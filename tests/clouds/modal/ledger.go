@@ -119,7 +119,7 @@ func (s Status) proto() pb.GenericResult_GenericStatus {
 func (s *Server) Ledger() Ledger {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := Ledger{Builds: slices.Clone(s.builds), Calls: maps.Clone(s.calls), TokenCalls: maps.Clone(s.tokenCalls), Throttled: s.throttled}
+	l := Ledger{Builds: slices.Clone(s.builds), Calls: maps.Clone(s.calls), TokenCalls: maps.Clone(s.tokenCalls), Throttled: s.hits.Throttled}
 	for _, sb := range s.sandboxes {
 		l.Sandboxes = append(l.Sandboxes, sb.Sandbox)
 	}

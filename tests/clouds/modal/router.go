@@ -101,6 +101,10 @@ func (r *router) TaskExecStart(ctx context.Context, req *pb.TaskExecStartRequest
 	if req.GetStderrConfig() == pb.TaskExecStderrConfig_TASK_EXEC_STDERR_CONFIG_DEVNULL {
 		p.stderr.close()
 	}
+	if sb.guest != nil {
+		p.simulate(sb.guest)
+		return &pb.TaskExecStartResponse{}, nil
+	}
 	p.start(sb.container.command(argv, sb.environ(env), cmp.Or(req.GetWorkdir(), sb.workdir)), req.GetPtyInfo())
 	if req.HasTimeoutSecs() {
 		time.AfterFunc(time.Duration(req.GetTimeoutSecs())*time.Second, p.kill)

@@ -31,6 +31,8 @@ type sandbox struct {
 	pty       *pb.PTYInfo
 	binds     []bind
 	execs     map[string]*process // guarded by the server's lock
+	// visible is when the API stops denying it.
+	visible time.Time
 	// main holds the streams of the sandbox's command from the start, so that they can be opened while it queues.
 	main *process
 	// stdinIndex numbers the last write to it on V1. It is guarded by the server's lock.
@@ -39,9 +41,10 @@ type sandbox struct {
 	// ctx ends when the sandbox is to stop. Its cause is an ending.
 	ctx  context.Context
 	stop context.CancelCauseFunc
-	// scheduled closes when it starts or ends. From then on container is fixed: nil if it never started.
+	// scheduled closes when it starts or ends. From then on container and guest are fixed: both nil if it never started.
 	scheduled chan struct{}
 	container *container
+	guest     Guest
 	// ended closes when all its processes are gone. From then on outcome is fixed.
 	ended   chan struct{}
 	outcome ending
@@ -60,6 +63,10 @@ func (sb *sandbox) queued(f Faults) bool {
 	available := func(name string) bool { return !slices.Contains(f.Queued, name) }
 	return !available(cmp.Or(sb.GPU, "CPU")) || len(sb.Regions) > 0 && !slices.ContainsFunc(sb.Regions, available)
 }
+
+func (sb *sandbox) started() bool { return sb.container != nil || sb.guest != nil }
+
+func (sb *sandbox) hidden() bool { return time.Now().Before(sb.visible) }
 
 // result is nil until the sandbox has ended.
 func (sb *sandbox) result() *pb.GenericResult {
@@ -80,6 +87,12 @@ func (s *Server) launch(sb *sandbox) {
 	sb.ctx, sb.stop = context.WithCancelCause(s.ctx)
 	sb.scheduled, sb.ended = make(chan struct{}), make(chan struct{})
 	sb.main, sb.execs = newProcess(), map[string]*process{}
+	if sb.visible = time.Now().Add(s.faults.Lag); s.faults.Lag > 0 {
+		s.hits.Hidden++
+	}
+	if sb.queued(s.faults) {
+		s.hits.SoldOut++
+	}
 	lifetime := min(sb.Timeout, cmp.Or(s.faults.MaxLifetime, maxTimeout))
 	s.lifetimes.Go(func() {
 		if s.awaitFaults(sb.ctx, func(f Faults) bool { return !sb.queued(f) }) && sb.ctx.Err() == nil {
@@ -91,6 +104,9 @@ func (s *Server) launch(sb *sandbox) {
 
 // run runs the sandbox's command until it exits, its time is up, or something stops it.
 func (s *Server) run(sb *sandbox, lifetime time.Duration) ending {
+	if s.options.Boot != nil {
+		return s.runGuest(sb, lifetime)
+	}
 	c, err := s.host.start(sb.ID, sb.image.Files, sb.workdir, sb.binds)
 	if err != nil {
 		return ending{status: InitFailure, message: err.Error()}
@@ -135,7 +151,7 @@ func (s *Server) finish(sb *sandbox) {
 	sb.Ended, sb.Status, sb.ExitCode = time.Now(), sb.outcome.status, sb.outcome.exitCode
 	sb.execs = nil
 	close(sb.ended)
-	if sb.container == nil {
+	if !sb.started() {
 		close(sb.scheduled)
 	}
 }

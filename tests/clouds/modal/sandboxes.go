@@ -18,7 +18,7 @@ const pageSize = 100
 func (s *Server) find(ctx context.Context, b backend, id string) (*sandbox, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if sb := s.byID[id]; sb != nil && sb.backend == b && sb.workspace == callerOf(ctx).workspace {
+	if sb := s.byID[id]; sb != nil && !sb.hidden() && sb.backend == b && sb.workspace == callerOf(ctx).workspace {
 		return sb, nil
 	}
 	return nil, status.Errorf(codes.NotFound, "Sandbox '%s' not found", id)
@@ -40,7 +40,7 @@ func (s *Server) taskID(ctx context.Context, b backend, req *pb.SandboxGetTaskId
 	}
 	// The SDK gives no timeout, and polls.
 	var reply pb.SandboxGetTaskIdResponse_builder
-	if await(ctx, sb.scheduled, pollTime(req.GetTimeout())) && sb.container != nil {
+	if await(ctx, sb.scheduled, pollTime(req.GetTimeout())) && sb.started() {
 		reply.TaskId = &sb.task
 	}
 	reply.TaskResult = sb.result()
@@ -55,7 +55,11 @@ func (s *Server) terminate(ctx context.Context, b backend, req *pb.SandboxTermin
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	time.AfterFunc(s.faults.TerminateTime, func() { sb.stop(ending{status: Terminated}) })
+	if s.faults.IgnoreTerminates {
+		s.hits.IgnoredTerminates++
+	} else {
+		time.AfterFunc(s.faults.TerminateTime, func() { sb.stop(ending{status: Terminated}) })
+	}
 	return pb.SandboxTerminateResponse_builder{ExistingResult: sb.result()}.Build(), nil
 }
 
@@ -68,7 +72,7 @@ func (s *Server) fromName(ctx context.Context, b backend, req *pb.SandboxGetFrom
 	defer s.mu.Unlock()
 	for _, sb := range slices.Backward(s.sandboxes) {
 		if sb.workspace == callerOf(ctx).workspace && sb.backend == b &&
-			sb.app.environment == env && sb.App == req.GetAppName() && sb.Name == req.GetSandboxName() &&
+			sb.app.environment == env && sb.App == req.GetAppName() && sb.Name == req.GetSandboxName() && !sb.hidden() &&
 			(sb.Status == "" || b == v2 && req.GetIncludeTerminated()) {
 			return pb.SandboxGetFromNameResponse_builder{SandboxId: sb.ID, Metadata: sb.metadata()}.Build(), nil
 		}
@@ -95,6 +99,7 @@ func (s *Server) list(ctx context.Context, b backend, req *pb.SandboxListRequest
 			value, tagged := sb.Tags[tag.GetTagName()]
 			return !tagged || value != tag.GetTagValue()
 		}):
+		case sb.hidden():
 		default:
 			page = append(page, sb.info())
 		}

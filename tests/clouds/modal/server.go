@@ -26,6 +26,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"k8s.io/client-go/util/cert"
+
+	"github.com/nebula/nebula/tests/clouds"
 )
 
 const (
@@ -39,10 +41,15 @@ type Options struct {
 	// Host is the IP address to serve on. The SDK dials the router in plaintext only when the control plane is on
 	// loopback, so any other address is served with TLS, under CA.
 	Host string
+	// Boot, if set, gives each sandbox a Guest in place of processes. It then has no files and no ports.
+	Boot func(Sandbox) Guest
+	// Around is given each call by the name of its RPC.
+	Around clouds.Around
 }
 
 // Server is one running stand-in.
 type Server struct {
+	options   Options
 	host      *host
 	grpc      *grpc.Server
 	proxy     *http.Server
@@ -57,6 +64,7 @@ type Server struct {
 
 	mu         sync.Mutex
 	faults     Faults
+	hits       clouds.Hits
 	newFaults  chan struct{} // closed and replaced whenever faults change
 	workspaces map[string]*workspace
 	registry   map[string]Image
@@ -68,7 +76,6 @@ type Server struct {
 	builds     []Build
 	calls      map[string][]time.Time
 	tokenCalls map[string]int
-	throttled  int
 }
 
 // New starts a Server on loopback for the length of a test.
@@ -88,11 +95,12 @@ func New(t testing.TB) *Server {
 
 // Start starts a Server that knows the workspaces of DefaultToken and OtherToken, and the images of DefaultImages.
 func Start(opts Options) (*Server, error) {
-	h, err := newHost()
+	h, err := newHost(opts.Boot == nil)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
+		options:    opts,
 		host:       h,
 		key:        []byte(rand.Text()),
 		newFaults:  make(chan struct{}),
