@@ -17,12 +17,8 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	"helm.sh/helm/v3/pkg/action"
-	"helm.sh/helm/v3/pkg/chart/loader"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,11 +26,11 @@ import (
 
 	"github.com/nebula/nebula/tests/clouds/memory"
 	"github.com/nebula/nebula/tests/testenv"
-	"github.com/nebula/nebula/webhooks/cert"
+	"github.com/nebula/nebula/tests/testenv/release"
 )
 
 const (
-	systemNamespace = "nebula-system"
+	systemNamespace = release.Namespace
 	// The chart's RBAC names its providers' nodes, so the test cloud borrows two of their names.
 	// main always has credentials; spare has none unless a test gives it some.
 	main, spare = "fake", "kubernetes"
@@ -97,7 +93,10 @@ func run(m *testing.M) (err error) {
 	if manager, err = newManagerProcess(); err != nil {
 		return err
 	}
-	if err := install(context.Background(), kubeconfig, dir); err != nil {
+	if err := errors.Join(
+		release.Install(context.Background(), admin, kubeconfig, manager.options.WebhookPort),
+		admin.Create(context.Background(), credentials(main, mainAccount)),
+	); err != nil {
 		return fmt.Errorf("installing the chart: %w", err)
 	}
 	if err := manager.start(); err != nil {
@@ -109,43 +108,6 @@ func run(m *testing.M) (err error) {
 		return errors.New("tests failed")
 	}
 	return nil
-}
-
-// install installs the chart, and points its webhooks at the manager in this process.
-func install(ctx context.Context, kubeconfig, cacheDir string) error {
-	chart, err := loader.Load(testenv.Path("charts", "nebula"))
-	if err != nil {
-		return err
-	}
-	flags := &genericclioptions.ConfigFlags{KubeConfig: &kubeconfig, CacheDir: &cacheDir, Namespace: new(systemNamespace)}
-	var helm action.Configuration
-	if err := helm.Init(flags, systemNamespace, "secret", func(string, ...any) {}); err != nil {
-		return err
-	}
-	installer := action.NewInstall(&helm)
-	installer.ReleaseName, installer.Namespace, installer.CreateNamespace = "nebula", systemNamespace, true
-	if _, err := installer.RunWithContext(ctx, chart, nil); err != nil {
-		return err
-	}
-
-	mutating, validating := &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}
-	if err := errors.Join(
-		admin.Get(ctx, client.ObjectKey{Name: cert.MutatingConfigurationName}, mutating),
-		admin.Get(ctx, client.ObjectKey{Name: cert.ValidatingConfigurationName}, validating),
-	); err != nil {
-		return err
-	}
-	local := func(config *admissionv1.WebhookClientConfig) {
-		url := fmt.Sprintf("https://localhost:%d%s", manager.options.WebhookPort, *config.Service.Path)
-		*config = admissionv1.WebhookClientConfig{URL: &url}
-	}
-	for i := range mutating.Webhooks {
-		local(&mutating.Webhooks[i].ClientConfig)
-	}
-	for i := range validating.Webhooks {
-		local(&validating.Webhooks[i].ClientConfig)
-	}
-	return errors.Join(admin.Update(ctx, mutating), admin.Update(ctx, validating), admin.Create(ctx, credentials(main, mainAccount)))
 }
 
 func credentials(provider, account string) *corev1.Secret {
