@@ -2,7 +2,7 @@
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo lab deploy undeploy generate verify test test-unit test-e2e test-live soak bench dist publish
+.PHONY: help demo lab deploy undeploy generate verify test test-unit test-e2e test-live soak chaos mutants bench dist publish
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -39,6 +39,12 @@ test-live: ## Run the contract suite in a cloud, which costs money: MODAL_CREDEN
 
 soak: ## Run the end-to-end stories that make test has no time for, on a new cluster [TEST_ARGS=...]
 	@scripts/test soak $(TEST_ARGS)
+
+chaos: ## Run 10,000 Pods through 1,000 faults on stand-in clouds, with no lab [NEBULA_CHAOS_PLAN=...] [NEBULA_CHAOS_SEED=...]
+	@scripts/test chaos $(TEST_ARGS)
+
+mutants: ## Break design rules 1 to 5 in turn, and check that the faults expose each [RULES='1 4']
+	@scripts/test mutants $(RULES)
 
 bench: ## Measure Nebula on a new cluster [TEST_ARGS=...]
 	@scripts/test bench $(TEST_ARGS)
