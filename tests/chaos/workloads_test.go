@@ -164,14 +164,14 @@ func (u *user) sandbox(name string) workload {
 		box.Labels = map[string]string{v1alpha1.LabelQueue: queue}
 	}
 	length, suspends := upTo(u.dice, 3*time.Second), u.dice.IntN(2) == 0
+	// A Sandbox whose Pod a fault has ended gets no other, and refuses to be resumed.
+	struck := func() bool { return u.history.count(name, func(r *podRecord) bool { return r.Struck }) > 0 }
 	suspend := func(ctx context.Context, on bool) bool {
-		return u.must(u.admin.Patch(ctx, box, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"suspend":%t}}`, on))))
+		err := u.admin.Patch(ctx, box, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"suspend":%t}}`, on)))
+		return struck() || u.must(err)
 	}
-	// A Sandbox whose Pod a fault has ended gets no other.
 	reaches := func(ctx context.Context, n int, state func(*podRecord) bool) bool {
-		return await(ctx, func() bool {
-			return u.history.count(name, state) >= n || u.history.count(name, func(r *podRecord) bool { return r.Struck }) > 0
-		})
+		return await(ctx, func() bool { return u.history.count(name, state) >= n || struck() })
 	}
 	return workload{box, func(ctx context.Context) bool {
 		if ok := reaches(ctx, 1, served) && last(ctx, length); !ok || !suspends {

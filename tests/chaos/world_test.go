@@ -187,7 +187,8 @@ func (w *world) drain() {
 	for _, provider := range []string{aws.Name, modal.Name} {
 		w.Expect(w.admin.Create(ctx, providerSecret(provider+"-settings", map[string][]byte{"enabled": []byte("false")}))).To(Succeed())
 	}
-	awaitFor(ctx, settleTime, func() bool {
+	// Each kill on the way starts the retirement again.
+	awaitFor(ctx, settleTime+when(w.plan.thorough, 2*settleTime), func() bool {
 		var accounts corev1.SecretList
 		err := w.admin.List(ctx, &accounts, client.InNamespace(release.Namespace), client.HasLabels{v1alpha1.LabelAccountOf})
 		return err == nil && len(accounts.Items) == 0 && len(w.history.remains()) == 0
