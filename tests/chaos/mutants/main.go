@@ -16,43 +16,43 @@ import (
 	"strings"
 )
 
-// mutant replaces a text that occurs once in a file.
 type mutant struct {
-	rule, how      string
-	file, old, new string
+	rule, how string
+	edits     []edit
 	// breaks is one of the promises in verdict_test.go.
 	breaks string
 }
 
+// edit replaces a text that occurs once in a file.
+type edit struct{ file, old, new string }
+
 var mutants = []mutant{{
 	rule: "1", how: "the sweep wants only the instances that its own process remembers",
-	file:   "controllers/nodeclaim/sweep.go",
-	old:    "wants(byUID[instance.Key.Claim], instance)",
-	new:    "wants(byUID[instance.Key.Claim], instance) && byUID[instance.Key.Claim].Spec.AttemptTime.After(s.started)",
+	edits: []edit{{
+		"controllers/nodeclaim/sweep.go", "wants(byUID[instance.Key.Claim], instance)",
+		"wants(byUID[instance.Key.Claim], instance) && byUID[instance.Key.Claim].Spec.AttemptTime.After(s.started)",
+	}},
 	breaks: "no healthy Pod is failed",
 }, {
-	rule: "2", how: "EC2's idempotency key is made up for each call, and so is not the saved attempt",
-	file:   "providers/aws/launch.go",
-	old:    "new(req.Key.Token())",
-	new:    "new(fmt.Sprint(time.Now().UnixNano()))",
+	rule: "2", how: "the saved attempt is not EC2's idempotency key, and a launch is repeated without a look for it",
+	edits: []edit{
+		{"providers/aws/launch.go", "new(req.Key.Token())", "new(fmt.Sprint(time.Now().UnixNano()))"},
+		{"controllers/nodeclaim/launch.go", "c.doubted(); doubted {", "c.doubted(); doubted && false {"},
+	},
 	breaks: "a saved attempt has one instance",
 }, {
-	rule: "3", how: "a look-up that fails is taken to say that the instance is gone",
-	file:   "controllers/nodeclaim/lookup.go",
-	old:    `providers.Instance{}, fmt.Errorf("looking up the instance: %w", err)`,
-	new:    "providers.Instance{State: providers.Gone, Message: fmt.Sprint(err)}, nil",
+	rule: "3", how: "an instance is taken for gone once it has been told to end",
+	edits:  []edit{{"controllers/nodeclaim/release.go", "return after.lookUp(ctx)", "return providers.Instance{State: providers.Gone}, nil"}},
 	breaks: "a claim outlasts its instance",
 }, {
 	rule: "4", how: "a Pod is ungated as soon as it has a claim",
-	file:   "controllers/placement/controller.go",
-	old:    "claim.Status.Phase == v1alpha1.ClaimBound",
-	new:    "true",
+	edits:  []edit{{"controllers/placement/controller.go", "claim.Status.Phase == v1alpha1.ClaimBound", "true"}},
 	breaks: "a Pod is ungated onto an instance",
 }, {
 	rule: "5", how: "a Pod is launched although a Secret that it names is missing",
-	file:   "controllers/placement/check.go",
-	old:    `holdf(v1alpha1.ReasonMissingReference, "%v", missing)`,
-	new:    "nil\n_ = missing\nreturn nil, nil",
+	edits: []edit{{
+		"controllers/placement/check.go", `holdf(v1alpha1.ReasonMissingReference, "%v", missing)`, "nil\n_ = missing\nreturn nil, nil",
+	}},
 	breaks: "nothing is launched for a Pod that cannot run",
 }}
 
@@ -103,17 +103,23 @@ func (m mutant) expose() error {
 	return nil
 }
 
-// overlay writes the broken file, and returns the path of the description that go test takes.
+// overlay writes the broken files, and returns the path of the description that go test takes.
 func (m mutant) overlay(dir string) (string, error) {
-	source, err := os.ReadFile(m.file)
-	if err != nil {
-		return "", err
+	replace := map[string]string{}
+	for i, e := range m.edits {
+		source, err := os.ReadFile(e.file)
+		if err != nil {
+			return "", err
+		}
+		if strings.Count(string(source), e.old) != 1 {
+			return "", fmt.Errorf("%s no longer has %q exactly once; update tests/chaos/mutants", e.file, e.old)
+		}
+		replace[e.file] = filepath.Join(dir, fmt.Sprintf("broken-%d.go", i))
+		if err := os.WriteFile(replace[e.file], []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o600); err != nil {
+			return "", err
+		}
 	}
-	if strings.Count(string(source), m.old) != 1 {
-		return "", fmt.Errorf("%s no longer has %q exactly once; update tests/chaos/mutants", m.file, m.old)
-	}
-	broken, overlay := filepath.Join(dir, "broken.go"), filepath.Join(dir, "overlay.json")
-	description, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{m.file: broken}})
-	return overlay, errors.Join(err,
-		os.WriteFile(broken, []byte(strings.Replace(string(source), m.old, m.new, 1)), 0o600), os.WriteFile(overlay, description, 0o600))
+	overlay := filepath.Join(dir, "overlay.json")
+	description, err := json.Marshal(struct{ Replace map[string]string }{replace})
+	return overlay, errors.Join(err, os.WriteFile(overlay, description, 0o600))
 }
