@@ -37,12 +37,13 @@ type Reconciler struct {
 	// SweepInterval is how often an account that has volumes is swept.
 	SweepInterval time.Duration
 
-	lanes *lanes.Runner
+	lanes  *lanes.Runner
+	doubts doubts
 }
 
 // SetupWithManager registers the controller and its sweep.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	r.lanes = lanes.New()
+	r.lanes, r.doubts.byDisk = lanes.New(), map[client.ObjectKey]doubt{}
 	err := ctrl.NewControllerManagedBy(mgr).Named("disk").
 		For(&v1alpha1.Disk{}).
 		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(disksOf)).
@@ -67,8 +68,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	disk := &v1alpha1.Disk{}
 	if err := r.Client.Get(ctx, req.NamespacedName, disk); err != nil {
 		r.lanes.Forget(req)
+		r.doubts.forget(req.NamespacedName)
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
+	doubted := r.doubts.note(disk, r.Clock.Now())
 	inUse, err := disks.InUse(ctx, r.Client, disk)
 	if !inUse && err == nil {
 		inUse, err = disks.InUse(ctx, r.Live, disk)
@@ -86,7 +89,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	case !deleted, !controllerutil.ContainsFinalizer(disk, v1alpha1.DiskFinalizer):
 	default:
 		r.lanes.Go(ctx, req, disks.Account(disk).String()+"/"+disk.Status.Region, func(ctx context.Context) (time.Duration, error) {
-			return r.destroy(ctx, disk)
+			return r.destroy(ctx, disk, doubted)
 		})
 	}
 	return lanes.Retry(client.IgnoreNotFound(err))

@@ -21,10 +21,10 @@ import (
 const discardPatience = 5 * time.Minute
 
 // destroy deletes the volumes of a Disk that is deleted and free, and then lets it go. No launch takes such a Disk.
-func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk) (time.Duration, error) {
+func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk, doubted time.Time) (time.Duration, error) {
 	err := r.deleteVolume(ctx, disk)
 	if err == nil && disks.Discards(disk) > 0 {
-		if err = r.deleteLeftovers(ctx, disk); r.Clock.Since(disk.DeletionTimestamp.Time) > discardPatience {
+		if err = r.deleteLeftovers(ctx, disk, doubted); r.Clock.Since(disk.DeletionTimestamp.Time) > discardPatience {
 			err = nil // the sweep reports whatever turns up
 		}
 	}
@@ -58,12 +58,17 @@ func (r *Reconciler) deleteVolume(ctx context.Context, disk *v1alpha1.Disk) erro
 }
 
 // deleteLeftovers looks in every account for what a Disk has discarded. Once the Disk is gone, nothing says that those volumes are empty.
-func (r *Reconciler) deleteLeftovers(ctx context.Context, disk *v1alpha1.Disk) error {
+func (r *Reconciler) deleteLeftovers(ctx context.Context, disk *v1alpha1.Disk, doubted time.Time) error {
 	var errs []error
 	for _, provider := range r.Registry.Names() {
 		errs = append(errs, r.registered(provider))
 		for _, account := range r.Registry.Accounts(provider) {
 			if keeper, ok := account.Provider.(providers.DiskKeeper); ok {
+				if left := account.Capabilities.VisibilityDelay - r.Clock.Since(doubted); left > 0 {
+					hidden := fmt.Errorf("%w: %s may not show a new volume yet", providers.ErrThrottled, provider)
+					errs = append(errs, providers.RetryAfter(hidden, left))
+					continue // the sweep deletes what shows meanwhile
+				}
 				volumes, err := keeper.ListDisks(ctx)
 				if !errors.Is(err, providers.ErrCredentials) { // an account need not be allowed disks
 					errs = append(errs, err)

@@ -208,6 +208,19 @@ func TestADiskThatWasNeverUsedStaysUntilWhatItsLaunchesLeftIsGone(t *testing.T) 
 	w.Expect(w.volumes()).To(BeEmpty())
 }
 
+func TestADeletedDiskWaitsForAVolumeThatItsCloudDoesNotShowYet(t *testing.T) {
+	w := storing(parallel(t))
+	w.editPool(func(spec *v1alpha1.NodePoolSpec) { spec.Providers[0].Regions = []string{w.first} })
+	w.running()
+	cloud.Set(w.first, memory.Faults{Hide: true, Capacity: 1})
+	disk := w.disk("data")
+	w.pod(mounting("data"))
+	w.Eventually(func() []memory.Volume { return cloud.Volumes(w.first) }).ShouldNot(BeEmpty())
+	w.delete(disk)
+	w.awaitGone(disk)
+	w.Expect(w.volumes()).To(BeEmpty())
+}
+
 func TestAManagerThatIsKilledBeforePinningADiskKeepsItsVolume(t *testing.T) {
 	w := storing(alone(t))
 	cloud.Set(w.first, memory.Faults{Hang: []string{"AttachDisks"}})

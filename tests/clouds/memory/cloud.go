@@ -23,7 +23,7 @@ type Faults struct {
 	LoseReplies bool
 	// Queue leaves new instances Queued.
 	Queue bool
-	// Hide keeps instances from Find and List; Unlist, from List alone.
+	// Hide keeps instances from Find and List; Unlist, from List alone. Hide also keeps a volume from ListDisks for the VisibilityDelay.
 	Hide, Unlist bool
 	// IgnoreTerminate and IgnoreStop make those calls succeed and do nothing.
 	IgnoreTerminate, IgnoreStop bool

@@ -3,6 +3,7 @@ package memory
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/nebula/nebula/providers"
 )
@@ -16,6 +17,8 @@ type Volume struct {
 	// Shared means that it was attached to one while an earlier one was not Gone.
 	Shared  bool
 	Deleted bool
+
+	made time.Time
 }
 
 // Volumes returns every volume that there has been in some regions, oldest first.
@@ -52,7 +55,7 @@ func (p *provider) makeVolumes(region string, disks []providers.Disk) error {
 		switch ref := (providers.DiskRef{Key: disk.Key, Region: region}); {
 		case p.volume(ref) != nil:
 		case disk.New:
-			p.volumes = append(p.volumes, &Volume{DiskRef: ref, Account: p.account})
+			p.volumes = append(p.volumes, &Volume{DiskRef: ref, Account: p.account, made: time.Now()})
 		default:
 			return providers.DiskLostError{Disk: disk}
 		}
@@ -84,7 +87,9 @@ func (p *provider) ListDisks(context.Context) (refs []providers.DiskRef, _ error
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, volume := range p.volumes {
-		if volume.Account == p.account && !volume.Deleted {
+		region := p.regions[volume.Region]
+		hidden := region != nil && region.faults.Hide && time.Since(volume.made) < VisibilityDelay
+		if volume.Account == p.account && !volume.Deleted && !hidden {
 			refs = append(refs, volume.DiskRef)
 		}
 	}
