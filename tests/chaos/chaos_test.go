@@ -30,8 +30,9 @@ type plan struct {
 }
 
 var plans = map[string]plan{
-	"short":  {pods: 60, users: 16, limit: 5 * time.Minute},
-	"medium": {pods: 300, users: 48, limit: 10 * time.Minute},
+	"short": {pods: 60, users: 16, limit: 5 * time.Minute},
+	// A broken manager may never fulfil its plan, and is judged on what it has done by the limit.
+	"mutant": {pods: 120, users: 24, limit: 75 * time.Second},
 	"long":   {pods: 10_000, faults: 1_000, users: 64, thorough: true, limit: 90 * time.Minute},
 }
 

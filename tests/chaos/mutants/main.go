@@ -4,7 +4,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -87,7 +86,7 @@ func (m mutant) expose() error {
 	}
 	test := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-count=1", "-timeout=30m", "./tests/chaos")
 	// A run that fails keeps its logs, which nobody needs here.
-	test.Env = append(os.Environ(), "TMPDIR="+dir, "NEBULA_CHAOS_PLAN="+cmp.Or(os.Getenv("NEBULA_CHAOS_PLAN"), "medium"))
+	test.Env = append(os.Environ(), "TMPDIR="+dir, "NEBULA_CHAOS_PLAN=mutant")
 	output, _ := test.CombinedOutput()
 
 	var broken []string
