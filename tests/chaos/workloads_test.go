@@ -26,6 +26,8 @@ const (
 	doomed = "doomed"
 	// runnableKinds are Jobs, Deployments, gangs and Sandboxes.
 	runnableKinds = 4
+	// limitedUsers keep the pool's and the queue's limit under pressure, and the rest stay clear of them.
+	limitedUsers = 4
 )
 
 // user runs one workload after another.
@@ -79,14 +81,14 @@ func (u *user) excuse(workload string) {
 	u.history.withdrawn[workload] = time.Now()
 }
 
-// draw chooses a pool and GPUs. The first users keep the limits under pressure, and the rest stay clear of them.
+// draw chooses a pool and GPUs.
 func (u *user) draw(pools ...string) (labels map[string]string, limits corev1.ResourceList) {
 	labels = map[string]string{v1alpha1.LabelEnabled: "true", v1alpha1.LabelNodePool: pick(u.dice, pools...)}
 	gpu := u.dice.IntN(2) == 0
 	switch {
-	case u.number < 2:
+	case u.number < limitedUsers/2:
 		labels[v1alpha1.LabelNodePool] = cappedPool
-	case u.number < 4:
+	case u.number < limitedUsers:
 		labels[v1alpha1.LabelQueue], gpu = cappedQueue, true
 	}
 	if gpu {
@@ -145,6 +147,9 @@ func (u *user) gang(name string) workload {
 
 func (u *user) deployment(name string) workload {
 	size, length := 2+u.dice.Int32N(7), upTo(u.dice, 5*time.Second)
+	if u.number < limitedUsers {
+		size = min(size, ceiling-1) // all its Pods must be able to run at once
+	}
 	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: tenant, Name: name}, Spec: appsv1.DeploymentSpec{
 		Replicas: &size, Selector: &metav1.LabelSelector{MatchLabels: map[string]string{workloadLabel: name}},
 		Template: u.template(name, corev1.RestartPolicyAlways, []string{"serve"}, anyPool...),
