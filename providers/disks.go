@@ -28,6 +28,7 @@ type DiskKeeper interface {
 	AttachDisks(ctx context.Context, ref Ref, disks []Disk) ([]string, error)
 
 	// ListDisks returns this install's volumes. With an error it still returns those that it has found.
+	// Credentials that work, but not for volumes, give ErrCredentials with ScopeClaim.
 	ListDisks(ctx context.Context) ([]DiskRef, error)
 
 	// DeleteDisk returns nil only once the cloud says that the volume is gone, and ErrThrottled while it is going.

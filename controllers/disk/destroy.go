@@ -70,7 +70,7 @@ func (r *Reconciler) deleteLeftovers(ctx context.Context, disk *v1alpha1.Disk, d
 					continue // the sweep deletes what shows meanwhile
 				}
 				volumes, err := keeper.ListDisks(ctx)
-				if !errors.Is(err, providers.ErrCredentials) { // an account need not be allowed disks
+				if !disksForbidden(err) {
 					errs = append(errs, err)
 				}
 				errs = append(errs, deleteAll(ctx, keeper, disks.Discarded(volumes, *disk)))
@@ -78,6 +78,12 @@ func (r *Reconciler) deleteLeftovers(ctx context.Context, disk *v1alpha1.Disk, d
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// disksForbidden tells an account that is not allowed disks, and so has none, from one whose key is refused altogether.
+func disksForbidden(err error) bool {
+	result, scope, _ := providers.Refusal(err)
+	return result == v1alpha1.AttemptCredentials && scope == v1alpha1.ScopeClaim
 }
 
 // registered returns ErrThrottled until a new leader has tried to open a provider's accounts.

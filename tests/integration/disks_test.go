@@ -208,6 +208,22 @@ func TestADiskThatWasNeverUsedStaysUntilWhatItsLaunchesLeftIsGone(t *testing.T) 
 	w.Expect(w.volumes()).To(BeEmpty())
 }
 
+func TestRevokedCredentialsDoNotPassForAnAccountWithoutVolumes(t *testing.T) {
+	// Alone, because the refusal would hold up every other test's deleted Disks.
+	w := storing(alone(t))
+	w.editPool(func(spec *v1alpha1.NodePoolSpec) { spec.Providers[0].Regions = []string{w.first} })
+	cloud.Set(w.first, memory.Faults{Errors: map[string]error{"AttachDisks": providers.ErrQuota, "ListDisks": providers.ErrCredentials}})
+	disk := w.disk("data")
+	w.pod(mounting("data"))
+	w.await(disk, HaveField("Status", v1alpha1.DiskStatus{Phase: v1alpha1.DiskPending, Serial: 1}))
+	w.delete(disk)
+	w.await(disk, HaveField("Status.Message", ContainSubstring(providers.ErrCredentials.Error())))
+
+	cloud.Set(w.first, memory.Faults{})
+	w.awaitGone(disk)
+	w.Expect(w.volumes()).To(BeEmpty())
+}
+
 func TestADeletedDiskWaitsForAVolumeThatItsCloudDoesNotShowYet(t *testing.T) {
 	w := storing(parallel(t))
 	w.editPool(func(spec *v1alpha1.NodePoolSpec) { spec.Providers[0].Regions = []string{w.first} })

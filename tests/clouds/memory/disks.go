@@ -83,17 +83,21 @@ func (p *provider) AttachDisks(ctx context.Context, ref providers.Ref, disks []p
 	return ids, err
 }
 
-func (p *provider) ListDisks(context.Context) (refs []providers.DiskRef, _ error) {
+func (p *provider) ListDisks(context.Context) (refs []providers.DiskRef, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, volume := range p.volumes {
 		region := p.regions[volume.Region]
 		hidden := region != nil && region.faults.Hide && time.Since(volume.made) < VisibilityDelay
-		if volume.Account == p.account && !volume.Deleted && !hidden {
+		switch {
+		case volume.Account != p.account, volume.Deleted, hidden:
+		case region != nil && region.faults.Errors["ListDisks"] != nil:
+			err = region.faults.Errors["ListDisks"]
+		default:
 			refs = append(refs, volume.DiskRef)
 		}
 	}
-	return refs, nil
+	return refs, err
 }
 
 func (p *provider) DeleteDisk(ctx context.Context, ref providers.DiskRef) error {
