@@ -43,6 +43,9 @@ func (c *call) launch(ctx context.Context) (time.Duration, error) {
 	asked := c.Clock.Now()
 	if _, doubted := c.doubted(); doubted {
 		instance, err := c.find(ctx)
+		if err == nil && c.mayHaveTwin(instance, asked) {
+			return c.recheck(providers.Instance{State: unseen}), nil
+		}
 		if err == nil {
 			c.heldSince = c.claim.Spec.AttemptTime.Time
 			return c.accept(ctx, instance)
@@ -56,7 +59,10 @@ func (c *call) launch(ctx context.Context) (time.Duration, error) {
 	_, _, refused := providers.Refusal(err)
 	switch {
 	case err == nil:
-		c.raiseDoubt() // until the claim has the instance's ID
+		twinned := c.mayHaveTwin(instance, asked)
+		if c.raiseDoubt(); twinned { // the doubt lasts until the claim has the instance's ID
+			instance = providers.Instance{State: unseen}
+		}
 		return c.accept(ctx, instance)
 	case refused && c.unsettled(asked) > 0:
 		// This call left nothing, but an earlier one with the same key may yet show up.

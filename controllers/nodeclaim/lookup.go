@@ -59,12 +59,18 @@ func (c *call) unsettled(at time.Time) time.Duration {
 // unseen is the state of an instance that the cloud denies, while it is too early to believe that.
 const unseen providers.State = "Unseen"
 
+// mayHaveTwin reports whether an instance that was found by its key, and has ended, may hide another. Where a key
+// holds only while its instance runs, a launch that was repeated has made a second, which may not show yet.
+func (c *call) mayHaveTwin(instance providers.Instance, at time.Time) bool {
+	return instance.State == providers.Gone && c.claim.Status.InstanceID == "" && c.unsettled(at) > 0
+}
+
 // lookUp asks the cloud about the current attempt. It answers Gone only when that is certain.
 func (c *call) lookUp(ctx context.Context) (providers.Instance, error) {
 	asked := c.Clock.Now()
 	instance, err := c.find(ctx)
 	switch {
-	case errors.Is(err, providers.ErrNotFound) && c.unsettled(asked) > 0:
+	case errors.Is(err, providers.ErrNotFound) && c.unsettled(asked) > 0, err == nil && c.mayHaveTwin(instance, asked):
 		return providers.Instance{State: unseen}, nil
 	case errors.Is(err, providers.ErrNotFound):
 		return providers.Instance{State: providers.Gone}, nil

@@ -20,6 +20,17 @@ import (
 
 var errTimeout = errors.New("i/o timeout")
 
+func TestAnEndedInstanceDoesNotSettleALostReplyEarly(t *testing.T) {
+	w, began := parallel(t), time.Now()
+	cloud.Set(w.first, memory.Faults{LoseReplies: true, Errors: map[string]error{"Find": providers.ErrThrottled}})
+	pod := w.pod()
+	w.Eventually(w.billing).Should(HaveLen(1))
+	cloud.Change(w.ledger()[0].ID, func(i *memory.Instance) { i.State = providers.Gone })
+	cloud.Set(w.first, memory.Faults{})
+	w.await(pod, runningIn(w.second)())
+	w.Expect(time.Since(began)).To(BeNumerically(">=", memory.VisibilityDelay))
+}
+
 func TestLostReplyIsLookedUpNotLaunchedAgain(t *testing.T) {
 	w := parallel(t)
 	cloud.Set(w.first, memory.Faults{LoseReplies: true})
