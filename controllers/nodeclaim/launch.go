@@ -88,15 +88,21 @@ func (c *call) launch(ctx context.Context) (time.Duration, error) {
 // confirmIntent returns the claim's Pod if, at this moment, both still ask for the launch. The step
 // may have waited for its lane, and the cache may be behind.
 func (c *call) confirmIntent(ctx context.Context) (*corev1.Pod, error) {
-	live := &v1alpha1.NodeClaim{}
-	if err := c.Live.Get(ctx, client.ObjectKeyFromObject(c.claim), live); err != nil || live.ResourceVersion != c.claim.ResourceVersion {
-		return nil, client.IgnoreNotFound(err)
+	if current, err := c.current(ctx); !current {
+		return nil, err
 	}
 	pod, err := claims.PodOf(ctx, c.claim, c.Live)
 	if err != nil || !needed(c.claim, pod) {
 		return nil, err
 	}
 	return pod, nil
+}
+
+// current reports whether the claim is still as the step has it.
+func (c *call) current(ctx context.Context) (bool, error) {
+	live := &v1alpha1.NodeClaim{}
+	err := c.Live.Get(ctx, client.ObjectKeyFromObject(c.claim), live)
+	return err == nil && live.ResourceVersion == c.claim.ResourceVersion, client.IgnoreNotFound(err)
 }
 
 // request calls Launch, if the account still makes the offer that placement chose and the limits allow it.

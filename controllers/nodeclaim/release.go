@@ -19,6 +19,15 @@ const ledgerLag = 100 * time.Millisecond
 
 // release ends the claim's instance, and removes the claim once that is confirmed.
 func (c *call) release(ctx context.Context) (time.Duration, error) {
+	// Another leader may have got the instance since this claim was read, and its Pod would then look unserved.
+	if !claims.Held(c.claim) {
+		if current, err := c.current(ctx); !current {
+			return ledgerLag, err
+		}
+		if err := c.Ledger.Leading(ctx); err != nil {
+			return 0, err
+		}
+	}
 	instance, err := c.terminate(ctx)
 	if err == nil && instance.State == providers.Gone {
 		if !c.Ledger.Release(c.claim) {

@@ -83,6 +83,10 @@ func (r *Reconciler) terminated(claim *v1alpha1.NodeClaim, message string) {
 
 // refuse records that the attempt has no instance and never will, which frees placement to try another.
 func (c *call) refuse(ctx context.Context, refusal error) error {
+	// A leader that was replaced knows nothing of the launches that its successor has made for this attempt.
+	if err := c.Ledger.Leading(ctx); err != nil {
+		return err
+	}
 	result, scope, _ := providers.Refusal(refusal)
 	if result == v1alpha1.AttemptNoCapacity && scope == v1alpha1.ScopeOffer && len(c.claim.Spec.Disks) > 0 {
 		scope = v1alpha1.ScopeClaim // its volumes may be why, or may tie it to the one zone that is sold out
