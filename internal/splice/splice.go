@@ -9,11 +9,8 @@ import (
 	"time"
 )
 
-const (
-	bufferSize = 32 << 10
-	// lastWords is how long an end that has stopped listening may go on talking, as a server does that refuses an upload.
-	lastWords = 5 * time.Second
-)
+// lastWords is how long an end that has stopped listening may go on talking, as a server does that refuses an upload.
+const lastWords = 5 * time.Second
 
 // Join copies both ways until both ends have finished, and closes them. It passes on a half-close. If either
 // end breaks the other is reset, so that nothing which was cut short looks complete.
@@ -26,11 +23,11 @@ func Join(a, b io.ReadWriteCloser) {
 	deaf.Stop()
 	defer deaf.Stop()
 	pump := func(to, from io.ReadWriteCloser) {
-		buffer := make([]byte, bufferSize)
+		source := newSource(from)
 		for {
-			n, err := from.Read(buffer)
-			if n > 0 {
-				if _, err := to.Write(buffer[:n]); err != nil {
+			data, err := source.next()
+			if len(data) > 0 {
+				if _, err := to.Write(data); err != nil {
 					deaf.Reset(lastWords)
 					return
 				}
