@@ -17,11 +17,12 @@ import (
 // halting stops for a second in the middle of each write.
 type halting struct {
 	net.Conn
-	on bool
+	on     bool
+	writes int
 }
 
 func (h *halting) Write(p []byte) (int, error) {
-	if !h.on {
+	if h.writes++; !h.on {
 		return h.Conn.Write(p)
 	}
 	first, _ := h.Conn.Write(p[:len(p)/2])
@@ -30,7 +31,7 @@ func (h *halting) Write(p []byte) (int, error) {
 	return first + second, err
 }
 
-func TestRecordsAreGatheredAndAPauseWithinOneLosesNothing(t *testing.T) {
+func TestRecordsTravelTogetherAndAPauseWithinOneLosesNothing(t *testing.T) {
 	certified := httptest.NewTLSServer(nil)
 	certified.Close()
 	synctest.Test(t, func(t *testing.T) {
@@ -38,11 +39,13 @@ func TestRecordsAreGatheredAndAPauseWithinOneLosesNothing(t *testing.T) {
 		near, far := net.Pipe()
 		defer near.Close()
 		link := &halting{Conn: far}
-		sender := tls.Server(link, &tls.Config{Certificates: certified.TLS.Certificates, DynamicRecordSizingDisabled: true})
+		sender := tls.Server(Batch(link), &tls.Config{Certificates: certified.TLS.Certificates, DynamicRecordSizingDisabled: true})
 		sent := make([]byte, smallBuffer+largeBuffer+3*fullRecord)
 		_, _ = rand.Read(sent)
 		go func() {
-			_, _ = sender.Write(sent[:len(sent)-2*fullRecord])
+			_ = sender.Handshake()
+			link.writes = 0
+			_ = write(sender, sent[:len(sent)-2*fullRecord])
 			link.on = true
 			_, _ = sender.Write(sent[len(sent)-2*fullRecord:])
 			sender.Close()
@@ -59,5 +62,7 @@ func TestRecordsAreGatheredAndAPauseWithinOneLosesNothing(t *testing.T) {
 		g.Expect(err).To(MatchError(io.EOF))
 		g.Expect(pieces).To(HaveExactElements(HaveLen(smallBuffer), HaveLen(largeBuffer), HaveLen(fullRecord), HaveLen(fullRecord), HaveLen(fullRecord)))
 		g.Expect(bytes.Equal(bytes.Join(pieces, nil), sent)).To(BeTrue())
+		synctest.Wait()
+		g.Expect(link.writes).To(Equal(4), "one batch, two records and the end")
 	})
 }

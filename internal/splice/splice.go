@@ -27,7 +27,7 @@ func Join(a, b io.ReadWriteCloser) {
 		for {
 			data, err := source.next()
 			if len(data) > 0 {
-				if _, err := to.Write(data); err != nil {
+				if err := write(to, data); err != nil {
 					deaf.Reset(lastWords)
 					return
 				}
@@ -51,8 +51,9 @@ func Join(a, b io.ReadWriteCloser) {
 
 // Abort closes a connection, with a reset if it is TCP or TLS.
 func Abort(conn io.Closer) {
-	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		conn = secure.NetConn() // its own Close would announce a proper end
+	if layer, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		Abort(layer.NetConn()) // its own Close would announce a proper end
+		return
 	}
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)

@@ -17,6 +17,7 @@ import (
 	"github.com/nebula/nebula/internal/agent/server"
 	"github.com/nebula/nebula/internal/agent/wire"
 	"github.com/nebula/nebula/internal/pause"
+	"github.com/nebula/nebula/internal/splice"
 )
 
 // The files that the agent shares with the keeper.
@@ -103,7 +104,7 @@ func origin(conn net.Conn) string {
 func (d *door) authenticate(ctx context.Context, raw net.Conn) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn := tls.Server(raw, d.config)
+	conn := tls.Server(splice.Batch(raw), d.config)
 	err := conn.HandshakeContext(ctx)
 
 	d.mu.Lock()
