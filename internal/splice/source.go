@@ -44,8 +44,10 @@ func (s *source) next() ([]byte, error) {
 // gather fills a buffer, which has n bytes, with what arrives at once. A read of TLS that times out loses nothing.
 func gather(conn *tls.Conn, buffer []byte, n int) (_ int, err error) {
 	_ = conn.SetReadDeadline(time.Now().Add(gatherTime))
-	for more := 0; err == nil && n < len(buffer); n += more {
+	for err == nil && n < len(buffer) {
+		var more int
 		more, err = conn.Read(buffer[n:])
+		n += more
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 	if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -33,12 +33,13 @@ soak() {
   on_cluster e2e -run "$SOAK_STORIES" "${parts[@]}" "$@"
   step "Running the stories that 'make test' has no time for"
   on_cluster e2e -p 1 -run "$SOAK_STORIES" ./tests/e2e ./tests/e2e/daytwo "$@"
+  if can_boot_machines; then
+    step "Testing InstanceGroups on nodes that join the lab"
+    on_cluster e2e ./tests/e2e/groups "$@"
+  fi
   chaos "$@"
   # Flags for go test choose among tests, and these are none.
-  (($#)) || mutants
-  can_boot_machines || return 0
-  step "Testing InstanceGroups on nodes that join the lab"
-  on_cluster e2e ./tests/e2e/groups "$@"
+  (($#)) || mutants 1 2 3 4 5
 }
 
 bench() { on_cluster bench ./tests/bench "$@"; }
