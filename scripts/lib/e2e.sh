@@ -42,7 +42,7 @@ soak() {
   (($#)) || mutants 1 2 3 4 5
 }
 
-bench() { on_cluster bench ./tests/bench "$@"; }
+bench() { on_cluster bench -timeout 2h ./tests/bench "$@"; }
 
 # need_e2e_tools SUITE runs before the lab starts, since nothing can be installed from inside one.
 need_e2e_tools() {
