@@ -1,9 +1,6 @@
 package v1alpha1_test
 
 import (
-	"errors"
-	"log"
-	"os"
 	"testing"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,17 +12,5 @@ import (
 var cluster client.Client
 
 func TestMain(m *testing.M) {
-	env := testenv.New()
-	config, err := env.Start()
-	if err == nil {
-		cluster, err = client.New(config, client.Options{Scheme: env.Scheme})
-	}
-	code := 1
-	if err == nil {
-		code = m.Run()
-	}
-	if err := errors.Join(err, env.Stop()); err != nil {
-		log.Fatal(err)
-	}
-	os.Exit(code)
+	testenv.Run(m, testenv.New(), &cluster)
 }

@@ -2,9 +2,6 @@ package resolve_test
 
 import (
 	"context"
-	"errors"
-	"log"
-	"os"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -25,18 +22,7 @@ var cluster client.Client
 func TestMain(m *testing.M) {
 	env := testenv.New()
 	env.ControlPlane.GetAPIServer().Configure().Disable("disable-admission-plugins")
-	config, err := env.Start()
-	if err == nil {
-		cluster, err = client.New(config, client.Options{Scheme: env.Scheme})
-	}
-	code := 1
-	if err == nil {
-		code = m.Run()
-	}
-	if err := errors.Join(err, env.Stop()); err != nil {
-		log.Fatal(err)
-	}
-	os.Exit(code)
+	testenv.Run(m, env, &cluster)
 }
 
 // fixture is a namespace with Secret "secret" and ConfigMap "config", and a resolver whose calls are recorded.

@@ -3,13 +3,16 @@ package testenv
 
 import (
 	"errors"
+	"log"
 	"os"
 	"path/filepath"
+	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -33,6 +36,22 @@ func New() *envtest.Environment {
 		// The default of 20 seconds is too short on a busy machine.
 		ControlPlaneStartTimeout: 2 * time.Minute,
 	}
+}
+
+// Run runs a package's tests against env, with *cluster as its client, and exits with their result.
+func Run(m *testing.M, env *envtest.Environment, cluster *client.Client) {
+	config, err := env.Start()
+	if err == nil {
+		*cluster, err = client.New(config, client.Options{Scheme: env.Scheme})
+	}
+	code := 1
+	if err == nil {
+		code = m.Run()
+	}
+	if err := errors.Join(err, env.Stop()); err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(code)
 }
 
 // Path joins elements to the root of the repository.
