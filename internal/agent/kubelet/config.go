@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nebula/nebula/internal/agent/podnet"
 )
 
 const kubeletTemplate = `apiVersion: kubelet.config.k8s.io/v1beta1
@@ -76,7 +78,7 @@ func (r *Runtime) configureKubelet(ctx context.Context, pod *corev1.Pod) ([]stri
 		// As flags, these are beyond the reach of a drop-in.
 		"--address=" + loopback.String(), fmt.Sprint("--port=", port),
 	}
-	if address := ownAddress(); address != loopback {
+	if address := podnet.Address(); !address.IsLoopback() {
 		args = append(args, "--node-ip="+address.String())
 	}
 	if exists(kubeletDropIns) {

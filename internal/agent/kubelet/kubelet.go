@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nebula/nebula/internal/agent/podnet"
 	"github.com/nebula/nebula/internal/agent/server"
 	"github.com/nebula/nebula/internal/agent/wire"
 )
@@ -114,7 +115,7 @@ func (r *Runtime) Start(ctx context.Context, w wire.Workload) error {
 	if w.Pod, err = mountDisks(ctx, w.Pod, filepath.Join(r.dir, disksDir)); err != nil {
 		return err
 	}
-	pod, err := staticPod(w, place{address: ownAddress().String(), volumes: r.memory.path(volumesDir)})
+	pod, err := staticPod(w, place{address: podnet.Address().String(), volumes: r.memory.path(volumesDir)})
 	if err != nil {
 		return wire.Errorf(wire.CodeInvalid, "%v", err)
 	}

@@ -3,7 +3,6 @@ package kubelet
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/nebula/nebula/internal/agent/podnet"
 	"github.com/nebula/nebula/internal/agent/wire"
 )
 
@@ -38,17 +38,6 @@ func exists(path string) bool {
 
 func systemdOwnsCgroups() bool { return exists("/run/systemd/system") }
 
-// ownAddress returns the machine's address, which is also the Pod's.
-func ownAddress() netip.Addr {
-	assigned, _ := net.InterfaceAddrs()
-	for _, a := range assigned {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr().Is4() && prefix.Addr().IsGlobalUnicast() {
-			return prefix.Addr()
-		}
-	}
-	return loopback
-}
-
 func mounted(dir string) bool {
 	var inner, outer unix.Stat_t
 	return unix.Stat(dir, &inner) == nil && unix.Stat(filepath.Dir(dir), &outer) == nil && inner.Dev != outer.Dev
@@ -72,7 +61,7 @@ var podNetworkDefaults = []corev1.Sysctl{
 func adaptMachine(ctx context.Context, pod *corev1.Pod) error {
 	// The Pod may want port 22. This fails where there is no such unit.
 	_, _ = output(ctx, "systemctl", "stop", "--no-block", "sshd")
-	if err := unix.Sethostname([]byte(hostname(pod))); err != nil {
+	if err := unix.Sethostname([]byte(podnet.Hostname(pod))); err != nil {
 		return fmt.Errorf("setting the hostname: %w", err)
 	}
 	for _, sysctl := range slices.Concat(podNetworkDefaults, ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{}).Sysctls) {

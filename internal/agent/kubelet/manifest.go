@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/nebula/nebula/internal/agent/podnet"
 	"github.com/nebula/nebula/internal/agent/wire"
 	"github.com/nebula/nebula/internal/expansion"
 )
@@ -56,7 +57,7 @@ func staticPod(w wire.Workload, at place) (*corev1.Pod, error) {
 	}
 	spec := &pod.Spec
 	spec.HostNetwork, spec.Hostname, spec.HostnameOverride = true, "", nil
-	spec.HostAliases = append(spec.HostAliases, corev1.HostAlias{IP: at.address, Hostnames: []string{hostname(w.Pod)}})
+	spec.HostAliases = append(spec.HostAliases, corev1.HostAlias{IP: at.address, Hostnames: []string{podnet.Hostname(w.Pod)}})
 	if spec.SecurityContext != nil {
 		spec.SecurityContext.Sysctls = slices.DeleteFunc(spec.SecurityContext.Sysctls, isNetworkSysctl)
 	}
@@ -80,11 +81,6 @@ func staticPod(w wire.Workload, at place) (*corev1.Pod, error) {
 
 func containers(pod *corev1.Pod) iter.Seq[*corev1.Container] {
 	return each(pod.Spec.InitContainers, pod.Spec.Containers)
-}
-
-func hostname(pod *corev1.Pod) string {
-	name := cmp.Or(ptr.Deref(pod.Spec.HostnameOverride, ""), pod.Spec.Hostname, pod.Name)
-	return strings.TrimRight(name[:min(len(name), validation.DNS1123LabelMaxLength)], "-.")
 }
 
 // mountFiles turns the volumes that name objects at home into read-only directories of the machine.

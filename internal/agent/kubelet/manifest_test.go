@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -145,12 +144,6 @@ func TestWhatCannotRunIsRefusedWithoutQuotingSecrets(t *testing.T) {
 		w.Env = map[string][]wire.EnvVar{"a": {{Name: "TOKEN", Value: []byte(test.value)}}}
 		g.Expect(staticPod(w, here)).Error().To(MatchError(And(ContainSubstring(want), Not(ContainSubstring("hush")))))
 	}
-}
-
-func TestALongNameMakesAValidHostname(t *testing.T) {
-	pod := new(corev1.Pod)
-	pod.Name = strings.Repeat("a", 62) + "-suffix"
-	NewWithT(t).Expect(hostname(pod)).To(Equal(strings.Repeat("a", 62)))
 }
 
 func TestSealingGrantsTheGraceAndKeepsSleepHooksValid(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/nebula/nebula/internal/agent/podnet"
 	"github.com/nebula/nebula/internal/agent/volumes"
 	"github.com/nebula/nebula/internal/agent/wire"
 	"github.com/nebula/nebula/internal/expansion"
@@ -57,7 +58,7 @@ func newContainer(w wire.Workload, keep []string) (*container, error) {
 	}
 	spec := &w.Pod.Spec
 	c := &container{
-		Container: &spec.Containers[0], hostname: hostname(w.Pod), restartPolicy: cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways),
+		Container: &spec.Containers[0], hostname: podnet.Hostname(w.Pod), restartPolicy: cmp.Or(spec.RestartPolicy, corev1.RestartPolicyAlways),
 		grace: seconds(ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)),
 	}
 	if err := errors.Join(c.checkActions(), c.evaluateEnv(w)); err != nil {
@@ -76,11 +77,6 @@ func newContainer(w wire.Workload, keep []string) (*container, error) {
 	}
 	c.volumes, err = volumes.Plan(w, c.Container, c.lookup, keep)
 	return c, err
-}
-
-func hostname(pod *corev1.Pod) string {
-	name := cmp.Or(ptr.Deref(pod.Spec.HostnameOverride, ""), pod.Spec.Hostname, pod.Name)
-	return strings.TrimRight(name[:min(len(name), 63)], "-.")
 }
 
 // seconds converts without overflow: a century is as good as forever.

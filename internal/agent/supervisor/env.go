@@ -3,7 +3,6 @@ package supervisor
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"runtime"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/nebula/nebula/internal/agent/podnet"
 	"github.com/nebula/nebula/internal/agent/wire"
 	"github.com/nebula/nebula/internal/expansion"
 )
@@ -44,7 +44,7 @@ func instanceValue(w wire.Workload, from *corev1.EnvVarSource) (string, bool) {
 	if from.FieldRef != nil {
 		switch from.FieldRef.FieldPath {
 		case "status.podIP", "status.podIPs", "status.hostIP", "status.hostIPs":
-			return ownAddress(), true
+			return podnet.Address().String(), true
 		}
 	}
 	if from.ResourceFieldRef == nil {
@@ -82,15 +82,4 @@ func openLimit(w wire.Workload, name corev1.ResourceName) (*resource.Quantity, b
 		}
 	}
 	return resource.NewQuantity(size, resource.DecimalSI), size > 0
-}
-
-// ownAddress returns the instance's first IPv4 address, or loopback if it has none.
-func ownAddress() string {
-	addresses, _ := net.InterfaceAddrs()
-	for _, address := range addresses {
-		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() && network.IP.To4() != nil {
-			return network.IP.String()
-		}
-	}
-	return "127.0.0.1"
 }
