@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -101,4 +102,15 @@ func (n *network) readCounters(snmp, dev []string) error {
 		}
 	}
 	return nil
+}
+
+func sum(numbers ...string) (total int64, err error) {
+	for _, number := range numbers {
+		n, err := strconv.ParseInt(number, 10, 64)
+		if err != nil {
+			return 0, err
+		}
+		total += n
+	}
+	return total, nil
 }

@@ -3,15 +3,14 @@ package idle
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/nebula/nebula/internal/procstat"
 )
 
 const (
-	// tick is the unit of CPU time in /proc.
-	tick = 10 * time.Millisecond
 	// busyCPU is the share of one core above which a Sandbox computes. Idle servers wake now and then.
 	busyCPU = 0.02
 	// busyRate is the bytes a second above which a Sandbox has traffic. Our agent may use the same interface.
@@ -26,15 +25,9 @@ type sample struct {
 	// size is the length of the output, which may itself have crossed the network.
 	size int
 	// processes are the user's, by ID.
-	processes map[string]process
+	processes map[string]procstat.Process
 	gpuBusy   bool
 	network
-}
-
-type process struct {
-	// cpu is the time that it and its finished children have used so far.
-	cpu      time.Duration
-	runnable bool
 }
 
 // busySince reports whether anything went on between two samples.
@@ -43,11 +36,11 @@ func (s *sample) busySince(last *sample) bool {
 	var used time.Duration
 	for pid, now := range s.processes {
 		before := last.processes[pid]
-		if now.runnable && before.runnable {
+		if now.Runnable && before.Runnable {
 			return true // on a crowded node it may get next to no CPU
 		}
-		if used += now.cpu; before.cpu <= now.cpu {
-			used -= before.cpu // otherwise the number has gone to a new process
+		if used += now.CPU; before.CPU <= now.CPU {
+			used -= before.CPU // otherwise the number has gone to a new process
 		}
 	}
 	for connection := range s.closed {
@@ -56,7 +49,7 @@ func (s *sample) busySince(last *sample) bool {
 		}
 	}
 	return s.connected || last.connected || s.gpuBusy || last.gpuBusy || s.opened != last.opened ||
-		used.Seconds() > (2*tick).Seconds()+busyCPU*elapsed.Seconds() ||
+		used.Seconds() > (2*procstat.Tick).Seconds()+busyCPU*elapsed.Seconds() ||
 		float64(s.bytes-last.bytes) > float64(2*last.size)+busyRate*elapsed.Seconds()
 }
 
@@ -81,11 +74,12 @@ func parse(output string) (*sample, error) {
 		return nil, errors.New("cannot list processes; the image needs ls and /proc")
 	}
 
-	s := &sample{size: len(output), processes: map[string]process{}}
+	s := &sample{size: len(output), processes: map[string]procstat.Process{}}
 	for _, line := range sections["stat"] {
-		pid, p, err := parseStat(line)
+		pid, _, _ := strings.Cut(line, " ")
+		p, err := procstat.Parse(line)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("cannot read the state of process %q: %w", pid, err)
 		}
 		if pid != self && !owners.agent(pid) {
 			s.processes[pid] = p
@@ -105,65 +99,4 @@ func parse(output string) (*sample, error) {
 		return nil, err
 	}
 	return s, nil
-}
-
-// parseStat reads a line of /proc/PID/stat. The command's name, in brackets, may hold anything.
-func parseStat(line string) (pid string, p process, err error) {
-	const utime, cstime = 11, 14
-	pid, _, _ = strings.Cut(line, " ")
-	fields := strings.Fields(line[strings.LastIndexByte(line, ')')+1:])
-	if len(fields) <= cstime {
-		return "", p, fmt.Errorf("cannot read the state of process %q", pid)
-	}
-	ticks, err := sum(fields[utime : cstime+1]...)
-	return pid, process{cpu: time.Duration(ticks) * tick, runnable: fields[0] == "R"}, err
-}
-
-// owners tells whose a socket is.
-type owners struct {
-	// programs has each process's executable.
-	programs map[string]string
-	// holders has a process for each socket's inode.
-	holders map[string]string
-	// hidden are the users who have a process whose files we may not see.
-	hidden []string
-}
-
-func parseOwners(links, hidden []string) owners {
-	o := owners{programs: map[string]string{}, holders: map[string]string{}, hidden: hidden}
-	var pid string
-	for _, line := range links {
-		entry, target, isLink := strings.Cut(line, " -> ")
-		name := entry[strings.LastIndexByte(entry, ' ')+1:]
-		if process, ok := strings.CutSuffix(name, "/fd:"); ok && !isLink {
-			pid = process
-		} else if process, ok := strings.CutSuffix(name, "/exe"); ok {
-			o.programs[process] = target
-		} else if inode, ok := strings.CutPrefix(target, "socket:["); ok {
-			o.holders[strings.TrimSuffix(inode, "]")] = pid
-		}
-	}
-	return o
-}
-
-func (o owners) agent(pid string) bool { return strings.HasPrefix(o.programs[pid], agentHome) }
-
-// of tells whether a socket is held in the container at all, and whether by the user rather than our agent.
-func (o owners) of(s socket) (inside, users bool) {
-	if pid, seen := o.holders[s.inode]; seen {
-		return true, !o.agent(pid)
-	}
-	unseen := slices.Contains(o.hidden, s.uid)
-	return unseen, unseen
-}
-
-func sum(numbers ...string) (total int64, err error) {
-	for _, number := range numbers {
-		n, err := strconv.ParseInt(number, 10, 64)
-		if err != nil {
-			return 0, err
-		}
-		total += n
-	}
-	return total, nil
 }

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -95,7 +93,7 @@ func (c *children) killChildren() bool {
 		return false
 	}
 	for pid, p := range processes() {
-		if p.parent == os.Getpid() {
+		if p.Parent == os.Getpid() {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
@@ -124,37 +122,4 @@ func (c *child) done() bool {
 	default:
 		return false
 	}
-}
-
-// process is what /proc says about any process.
-type process struct {
-	parent int
-	zombie bool
-	// ticks is its CPU time with that of the children it has waited for, and pages its resident memory.
-	ticks, pages int64
-}
-
-func readProcess(pid int) (process, error) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	if err != nil {
-		return process{}, err
-	}
-	return parseStat(string(stat))
-}
-
-// parseStat reads "pid (name) state parent ...", where the name can hold anything.
-func parseStat(stat string) (process, error) {
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 2 {
-		return process{}, errors.New("malformed process status")
-	}
-	parent, err := strconv.Atoi(fields[1])
-	// field counts as proc(5) does.
-	field := func(n int) (value int64) {
-		if n-3 < len(fields) {
-			value, _ = strconv.ParseInt(fields[n-3], 10, 64)
-		}
-		return value
-	}
-	return process{parent: parent, zombie: fields[0] == "Z", ticks: field(14) + field(15) + field(16) + field(17), pages: field(24)}, err
 }

@@ -4,16 +4,12 @@ import (
 	"context"
 	"io"
 	"os"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/nebula/nebula/internal/usage"
 )
-
-// ticksPerSecond is the unit of the times in /proc, on every architecture that Linux runs Go on.
-const ticksPerSecond = 100
 
 // meter counts a run's CPU time. A sandbox has no cgroup of its own to ask, so it adds up the agent's descendants.
 type meter struct {
@@ -42,8 +38,8 @@ func (m *meter) sample() usage.Sample {
 	defer m.mu.Unlock()
 	sample, cpu := usage.Sample{Time: time.Now()}, reapedCPU()
 	for _, p := range descendants() {
-		cpu += float64(p.ticks) / ticksPerSecond
-		sample.Memory += float64(p.pages) * float64(os.Getpagesize())
+		cpu += p.CPU.Seconds()
+		sample.Memory += float64(p.Pages) * float64(os.Getpagesize())
 	}
 	m.used += max(cpu-m.seen, 0)
 	m.seen, sample.CPU = cpu, m.used
@@ -55,32 +51,4 @@ func reapedCPU() float64 {
 	var used syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &used)
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano()).Seconds()
-}
-
-// descendants are all of the container's processes, since its orphans come to the agent.
-func descendants() []process {
-	children := map[int][]int{}
-	all := processes()
-	for pid, p := range all {
-		children[p.parent] = append(children[p.parent], pid)
-	}
-	var found []process
-	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
-		found, queue = append(found, all[queue[0]]), append(queue, children[queue[0]]...)
-	}
-	return found
-}
-
-// processes returns every process that can be seen, by its ID.
-func processes() map[int]process {
-	all := map[int]process{}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if p, err := readProcess(pid); err == nil {
-				all[pid] = p
-			}
-		}
-	}
-	return all
 }

@@ -56,7 +56,7 @@ func recoverState(dir string) (state, error) {
 	}
 
 	// The group's leader died with the agent, so a live process with its number is a stranger.
-	if leader, err := readProcess(s.Group); s.Group > 1 && (err != nil || leader.zombie) {
+	if leader, err := readProcess(s.Group); s.Group > 1 && (err != nil || leader.Zombie) {
 		_ = syscall.Kill(-s.Group, syscall.SIGKILL)
 	}
 	s.Status.Started, s.Status.Reason, s.Status.Message = true, "AgentLost", "the agent that supervised the container died"

@@ -24,12 +24,3 @@ func TestADamagedStateIsAFailureAndNotAFreshStart(t *testing.T) {
 	g.Expect(os.WriteFile(filepath.Join(dir, stateFile), []byte(`{"status":{"phase":"Succ`), 0o600)).To(Succeed())
 	g.Expect(recoverState(dir)).To(HaveField("Status", And(HaveField("Phase", corev1.PodFailed), HaveField("Interrupted", true))))
 }
-
-func FuzzAProcessNameCannotHideItsParent(f *testing.F) {
-	f.Add("sleep")
-	f.Add("a) R 1 (\n")
-	f.Fuzz(func(t *testing.T, name string) {
-		_, _ = parseStat(name)
-		NewWithT(t).Expect(parseStat("7 (" + name + ") Z 42 7 7")).To(Equal(process{parent: 42, zombie: true}))
-	})
-}
