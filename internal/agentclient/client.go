@@ -6,8 +6,10 @@
 //	client := agentclient.New(dial, func() { events.WorkloadChanged(ref) })
 //	go client.Run(ctx)
 //
-// The agent runs one container, in the file system that it finds itself in. It cannot mount, so it
-// empties and fills each mountPath in place: run it only in a root file system that belongs to the Pod.
+// Started that way, the agent runs one container, in the file system that it finds itself in. It cannot mount,
+// so it empties and fills each mountPath in place: run it only in a root file system that belongs to the Pod.
+//
+// On a virtual machine the DialFunc comes from package vm, and the agent runs the whole Pod under a kubelet.
 package agentclient
 
 import (

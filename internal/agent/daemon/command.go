@@ -1,4 +1,5 @@
-// Package daemon is the agent's command line: a daemon that supervises the Pod, and a relay that leads to it.
+// Package daemon is the agent where it shares the Pod's container: "agent serve" supervises the Pod, and
+// "agent connect" starts that daemon and relays to it. Package host is the agent of a virtual machine.
 package daemon
 
 import (

@@ -42,7 +42,7 @@ func Serve(ctx context.Context, options Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	pod := newTenant(options)
+	pod := newGuardedRuntime(options)
 	go pod.follow(ctx)
 	go func() {
 		if notice, ok := options.Metadata.awaitNotice(ctx); ok {

@@ -43,7 +43,7 @@ func (r *recorder) Status() (wire.Status, <-chan struct{}) {
 func TestNoPodStartsWithoutTheGuard(t *testing.T) {
 	g := NewWithT(t)
 	runtime := &recorder{}
-	pod := newTenant(Options{Dir: t.TempDir(), Runtime: runtime, Guard: func(context.Context) error { return errors.New("no iptables") }})
+	pod := newGuardedRuntime(Options{Dir: t.TempDir(), Runtime: runtime, Guard: func(context.Context) error { return errors.New("no iptables") }})
 	g.Expect(pod.Start(t.Context(), wire.Workload{})).To(MatchError(ContainSubstring("no iptables")))
 	g.Expect(runtime.started.Load()).To(BeFalse())
 }
@@ -67,9 +67,9 @@ func TestANoticeGivesThePodItsGracePeriod(t *testing.T) {
 				runtime := &recorder{phase: test.phase}
 				options := Options{Dir: t.TempDir(), Runtime: runtime, Guard: func(context.Context) error { return nil }}
 				workload := wire.Workload{Pod: &corev1.Pod{Spec: corev1.PodSpec{TerminationGracePeriodSeconds: test.grace}}}
-				g.Expect(newTenant(options).Start(t.Context(), workload)).To(Succeed())
+				g.Expect(newGuardedRuntime(options).Start(t.Context(), workload)).To(Succeed())
 
-				restarted := newTenant(options)
+				restarted := newGuardedRuntime(options)
 				_, stale := restarted.Status()
 				if test.managerStops {
 					go func() {

@@ -55,7 +55,7 @@ func (o *outbound) open(ctx context.Context) error {
 		return err
 	}
 	redirect := fmt.Sprintf("-p tcp -j REDIRECT --to-ports %d", listener.Addr().(*net.TCPAddr).Port)
-	if err := hook(ctx, "iptables", "nat", aliasChain, []string{"-d", wire.ServiceAliases.String()}, redirect); err != nil {
+	if err := divert(ctx, "iptables", "nat", aliasChain, []string{"-d", wire.ServiceAliases.String()}, redirect); err != nil {
 		return errors.Join(fmt.Errorf("cannot catch the Pod's calls to the cluster: %w", err), listener.Close())
 	}
 	o.opened = true

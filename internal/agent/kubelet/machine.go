@@ -31,11 +31,6 @@ const (
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
 func systemdOwnsCgroups() bool { return exists("/run/systemd/system") }
 
 func mounted(dir string) bool {

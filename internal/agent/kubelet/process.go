@@ -13,29 +13,29 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/nebula/nebula/internal/pause"
 )
 
 const (
-	firstRestart = 100 * time.Millisecond
-	lastRestart  = 10 * time.Second
-	journalSize  = 1 << 20
+	minRestartDelay = 100 * time.Millisecond
+	maxRestartDelay = 10 * time.Second
+	maxLogSize      = 1 << 20
 )
 
 // keepKubeletRunning replaces each kubelet that ends, and shows its failures on a Pod that is waiting.
 func (r *Runtime) keepKubeletRunning(ctx context.Context) {
-	for delay := firstRestart; ; delay = min(2*delay, lastRestart) {
+	for delay := minRestartDelay; ; delay = min(2*delay, maxRestartDelay) {
 		began := time.Now()
 		if err := r.runKubelet(ctx); err != nil && ctx.Err() == nil {
 			slog.Error("running the kubelet", "error", err)
 			r.update(func(s *state) { s.explainWait(fmt.Sprint("the instance's kubelet is not running: ", err)) })
 		}
-		if time.Since(began) > lastRestart {
-			delay = firstRestart
+		if time.Since(began) > maxRestartDelay {
+			delay = minRestartDelay
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, delay) {
 			return
-		case <-time.After(delay):
 		}
 	}
 }
@@ -75,14 +75,14 @@ func (r *Runtime) runKubelet(ctx context.Context) error {
 	defer r.api.serving.Store(false)
 	cmd := exec.CommandContext(life, "kubelet", args...)
 	cmd.Env = append(os.Environ(), "HOME="+r.memory.dir)
-	if err := runDaemon(cmd, &journal{file: log}); life.Err() == nil {
+	if err := runDaemon(cmd, &kubeletLog{file: log}); life.Err() == nil {
 		return err
 	}
 	return nil
 }
 
 // runDaemon runs a program that ends when the agent does, so that the next agent never meets it.
-func runDaemon(cmd *exec.Cmd, log *journal) error {
+func runDaemon(cmd *exec.Cmd, log *kubeletLog) error {
 	// The signal comes when the thread that started the program ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -103,29 +103,29 @@ func output(ctx context.Context, name string, args ...string) (string, error) {
 	return string(out), err
 }
 
-// journal takes the kubelet's output, which stays out of the agent's log because it can quote a container's variables.
-type journal struct {
-	// file is emptied whenever it reaches journalSize.
+// kubeletLog takes the kubelet's output, which stays out of the agent's log because it can quote a container's variables.
+type kubeletLog struct {
+	// file is emptied whenever it reaches maxLogSize.
 	file *os.File
 	size int
 	tail []byte
 }
 
-func (j *journal) Write(p []byte) (int, error) {
-	j.tail = append(j.tail, p...)
-	j.tail = j.tail[max(0, len(j.tail)-4096):]
-	if j.size += len(p); j.size > journalSize {
-		j.size = len(p)
-		_ = j.file.Truncate(0)
+func (l *kubeletLog) Write(p []byte) (int, error) {
+	l.tail = append(l.tail, p...)
+	l.tail = l.tail[max(0, len(l.tail)-4096):]
+	if l.size += len(p); l.size > maxLogSize {
+		l.size = len(p)
+		_ = l.file.Truncate(0)
 	}
 	// The kubelet must not die of a log that cannot be written.
-	_, _ = j.file.Write(p)
+	_, _ = l.file.Write(p)
 	return len(p), nil
 }
 
 // cause returns the line in which the kubelet said why it gave up. Those lines are about the machine, not the Pod.
-func (j *journal) cause() (cause string) {
-	for line := range bytes.Lines(j.tail) {
+func (l *kubeletLog) cause() (cause string) {
+	for line := range bytes.Lines(l.tail) {
 		for _, mark := range []string{`] "command failed" err=`, `] "Failed to start ContainerManager" err=`} {
 			if _, after, ok := bytes.Cut(line, []byte(mark)); ok {
 				cause = string(bytes.TrimSpace(after))

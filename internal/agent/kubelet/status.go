@@ -86,7 +86,7 @@ func (s *state) observeContainer(c *corev1.ContainerStatus, seen corev1.Containe
 	if waiting := seen.State.Waiting; waiting != nil {
 		waiting.Message = atHome(waiting.Message, s.Name)
 	}
-	// The kubelet's describe the static Pod, and not what the user wrote.
+	// In the kubelet's status these describe the static Pod, and not what the user wrote.
 	seen.Resources, seen.AllocatedResources, seen.VolumeMounts = c.Resources, c.AllocatedResources, c.VolumeMounts
 	seen.RestartCount += s.Restarts[c.Name]
 	*c = seen

@@ -116,8 +116,8 @@ func TestALaterAgentRunsNothingAfterStopOrWithADamagedRecord(t *testing.T) {
 	}
 }
 
-func TestOnlyTheKubeletsLastWordsLeaveItsJournal(t *testing.T) {
-	log := journal{tail: []byte(`E0101 1 manager.go:1] "Unhandled Error" err="Env{TOKEN:hush}"
+func TestOnlyTheKubeletsLastWordsLeaveItsLog(t *testing.T) {
+	log := kubeletLog{tail: []byte(`E0101 1 manager.go:1] "Unhandled Error" err="Env{TOKEN:hush}"
 E0101 1 run.go:72] "command failed" err="unknown feature gate"
 `)}
 	NewWithT(t).Expect(log.cause()).To(Equal(`"unknown feature gate"`))

@@ -2,19 +2,12 @@ package supervisor
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"net"
 	"os"
-	"strconv"
 	"sync"
 
-	"github.com/nebula/nebula/internal/agent/server"
 	"github.com/nebula/nebula/internal/agent/wire"
 )
-
-var errNotRunning = errors.New("the container is not running")
 
 // Exec runs a command in the container until it ends, and kills it if ctx or the container ends first.
 func (s *Supervisor) Exec(ctx context.Context, name string, argv []string, streams wire.Streams) (int, error) {
@@ -82,25 +75,4 @@ func (r *run) join(cmd command, files *stdio) (*child, error) {
 		return nil, errNotRunning
 	}
 	return r.container.start(r.main.parent, cmd, files)
-}
-
-// Dial connects to a TCP port on loopback.
-func (s *Supervisor) Dial(ctx context.Context, port int32) (server.Conn, error) {
-	return dialLoopback(ctx, int(port))
-}
-
-func dialLoopback(ctx context.Context, port int) (*net.TCPConn, error) {
-	if port < 1 || port > 65535 {
-		return nil, fmt.Errorf("port %d is not between 1 and 65535", port)
-	}
-	var first error
-	for _, host := range []string{"127.0.0.1", "::1"} {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
-		if err == nil {
-			return conn.(*net.TCPConn), nil
-		} else if first == nil {
-			first = err
-		}
-	}
-	return nil, first
 }

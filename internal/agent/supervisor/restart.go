@@ -17,14 +17,14 @@ const exitStartError = 128
 
 // supervise runs the container until its restartPolicy, or Stop, says no more.
 func (s *Supervisor) supervise() {
-	pause := backOff{first: s.options.FirstBackOff, limit: s.options.MaxBackOff}
+	restarts := backOff{first: s.options.FirstBackOff, limit: s.options.MaxBackOff}
 	for {
 		began := time.Now()
 		end, ok := s.runOnce()
 		if !ok {
 			break
 		}
-		delay := pause.next(time.Since(began))
+		delay := restarts.next(time.Since(began))
 		if !s.conclude(end, delay) {
 			return
 		}

@@ -16,6 +16,11 @@ import (
 	"github.com/nebula/nebula/internal/agent/wire"
 )
 
+var (
+	errNotStarted = errors.New("the Pod has not been started")
+	errNotRunning = errors.New("the container is not running")
+)
+
 // Options configure a Supervisor. All but Dir default to what a kubelet does.
 type Options struct {
 	// Dir holds the state and the logs.
@@ -156,7 +161,7 @@ func (s *Supervisor) UpdateFiles(_ context.Context, files map[string][]wire.File
 	case finished:
 		return nil
 	case c == nil:
-		return errors.New("the Pod has not been started")
+		return errNotStarted
 	}
 	return c.volumes.Update(files)
 }
@@ -180,7 +185,7 @@ func (s *Supervisor) announce() {
 func (s *Supervisor) checkName(name string) error {
 	switch {
 	case len(s.state.Status.Containers) == 0:
-		return errors.New("the Pod has not been started")
+		return errNotStarted
 	case name != "" && name != s.status().Name:
 		return fmt.Errorf("the Pod has no container %q", name)
 	}

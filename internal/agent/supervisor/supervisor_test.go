@@ -11,10 +11,10 @@ import (
 )
 
 func TestBackOffDoublesToItsLimitAndIsForgottenAfterALongRun(t *testing.T) {
-	pause := backOff{first: 10 * time.Second, limit: 5 * time.Minute}
+	restarts := backOff{first: 10 * time.Second, limit: 5 * time.Minute}
 	var delays []float64
 	for _, ran := range []time.Duration{0, 0, 0, 0, 0, 0, 0, 9 * time.Minute, 10 * time.Minute, 0} {
-		delays = append(delays, pause.next(ran).Seconds())
+		delays = append(delays, restarts.next(ran).Seconds())
 	}
 	NewWithT(t).Expect(delays).To(Equal([]float64{0, 10, 20, 40, 80, 160, 300, 300, 0, 10}))
 }

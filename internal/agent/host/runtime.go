@@ -26,8 +26,8 @@ const (
 	managerFirst = 5 * time.Second
 )
 
-// tenant is a Runtime whose Pod starts only behind the guard, and hears when the instance is taken back.
-type tenant struct {
+// guardedRuntime is a Runtime whose Pod starts only behind the guard, and hears when the instance is taken back.
+type guardedRuntime struct {
 	Runtime
 	*outbound
 	graceFile string
@@ -41,59 +41,59 @@ type tenant struct {
 	stale  chan struct{}
 }
 
-func newTenant(options Options) *tenant {
-	return &tenant{
+func newGuardedRuntime(options Options) *guardedRuntime {
+	return &guardedRuntime{
 		Runtime: options.Runtime, raise: options.Guard, outbound: &outbound{calls: make(chan *net.TCPConn)},
 		graceFile: filepath.Join(options.Dir, graceName), stale: make(chan struct{}),
 	}
 }
 
-func (t *tenant) guard(ctx context.Context) error {
-	t.guardMu.Lock()
-	defer t.guardMu.Unlock()
-	if err := t.raise(ctx); err != nil {
+func (r *guardedRuntime) guard(ctx context.Context) error {
+	r.guardMu.Lock()
+	defer r.guardMu.Unlock()
+	if err := r.raise(ctx); err != nil {
 		return fmt.Errorf("cannot keep the Pod from instance metadata; use an image with iptables and cgroup v2: %w", err)
 	}
 	return nil
 }
 
-func (t *tenant) Start(ctx context.Context, workload wire.Workload) error {
-	if err := t.guard(ctx); err != nil {
+func (r *guardedRuntime) Start(ctx context.Context, workload wire.Workload) error {
+	if err := r.guard(ctx); err != nil {
 		return err
 	}
 	// Calls that come before any gateway does must wait, not fail.
 	if callsHome(workload.Pod) {
-		if err := t.open(ctx); err != nil {
+		if err := r.open(ctx); err != nil {
 			return err
 		}
 	}
 	if pod := workload.Pod; pod != nil && pod.Spec.TerminationGracePeriodSeconds != nil {
-		if err := os.WriteFile(t.graceFile, fmt.Appendf(nil, "%ds", *pod.Spec.TerminationGracePeriodSeconds), 0o600); err != nil {
+		if err := os.WriteFile(r.graceFile, fmt.Appendf(nil, "%ds", *pod.Spec.TerminationGracePeriodSeconds), 0o600); err != nil {
 			return err
 		}
 	}
-	return t.Runtime.Start(ctx, workload)
+	return r.Runtime.Start(ctx, workload)
 }
 
-func (t *tenant) Stop(ctx context.Context, grace time.Duration) error {
-	t.stopping.Store(true)
-	return t.Runtime.Stop(ctx, grace)
+func (r *guardedRuntime) Stop(ctx context.Context, grace time.Duration) error {
+	r.stopping.Store(true)
+	return r.Runtime.Stop(ctx, grace)
 }
 
-func (t *tenant) Status() (wire.Status, <-chan struct{}) {
-	t.mu.Lock()
-	notice, stale := t.notice, t.stale
-	t.mu.Unlock()
-	status, _ := t.Runtime.Status()
+func (r *guardedRuntime) Status() (wire.Status, <-chan struct{}) {
+	r.mu.Lock()
+	notice, stale := r.notice, r.stale
+	r.mu.Unlock()
+	status, _ := r.Runtime.Status()
 	status.Notice = notice
 	return status, stale
 }
 
 // follow passes on the runtime's changes.
-func (t *tenant) follow(ctx context.Context) {
+func (r *guardedRuntime) follow(ctx context.Context) {
 	for {
-		_, stale := t.Runtime.Status()
-		t.changed()
+		_, stale := r.Runtime.Status()
+		r.changed()
 		select {
 		case <-ctx.Done():
 			return
@@ -102,30 +102,30 @@ func (t *tenant) follow(ctx context.Context) {
 	}
 }
 
-func (t *tenant) changed() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	close(t.stale)
-	t.stale = make(chan struct{})
+func (r *guardedRuntime) changed() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.stale)
+	r.stale = make(chan struct{})
 }
 
 // interrupt publishes the notice, and stops the Pod if no manager does.
-func (t *tenant) interrupt(ctx context.Context, notice wire.Notice) {
-	if status, _ := t.Status(); status.Finished() {
+func (r *guardedRuntime) interrupt(ctx context.Context, notice wire.Notice) {
+	if status, _ := r.Status(); status.Finished() {
 		// The Pod ended by itself, which the notice must not turn into a disruption.
 		return
 	}
 	slog.Info(notice.Message)
-	t.mu.Lock()
-	t.notice = &notice
-	t.mu.Unlock()
-	t.changed()
+	r.mu.Lock()
+	r.notice = &notice
+	r.mu.Unlock()
+	r.changed()
 
-	for pause.For(ctx, min(managerFirst, max(time.Until(notice.Deadline)/10, time.Second))) && !t.stopping.Load() {
-		if status, _ := t.Status(); !status.Started {
+	for pause.For(ctx, min(managerFirst, max(time.Until(notice.Deadline)/10, time.Second))) && !r.stopping.Load() {
+		if status, _ := r.Status(); !status.Started {
 			continue
 		}
-		err := t.Runtime.Stop(ctx, max(0, min(t.grace(), time.Until(notice.Deadline))))
+		err := r.Runtime.Stop(ctx, max(0, min(r.grace(), time.Until(notice.Deadline))))
 		if err == nil {
 			return
 		}
@@ -133,8 +133,8 @@ func (t *tenant) interrupt(ctx context.Context, notice wire.Notice) {
 	}
 }
 
-func (t *tenant) grace() time.Duration {
-	text, _ := os.ReadFile(t.graceFile)
+func (r *guardedRuntime) grace() time.Duration {
+	text, _ := os.ReadFile(r.graceFile)
 	if grace, err := time.ParseDuration(string(text)); err == nil {
 		return grace
 	}
