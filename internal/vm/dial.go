@@ -41,13 +41,8 @@ type ProofRecord interface {
 }
 
 // Dialer reaches the agent at an IP address, and first delivers the one at agentPath if the instance has none.
-// It accepts the bootstrap proof until it has met the agent; RecordingDialer also knows what earlier dialers met.
-func (id Identity) Dialer(address, agentPath string) agentclient.DialFunc {
-	return id.RecordingDialer(address, agentPath, nil)
-}
-
-// RecordingDialer is a Dialer that refuses a proof which record says is spent.
-func (id Identity) RecordingDialer(address, agentPath string, record ProofRecord) agentclient.DialFunc {
+// It accepts the bootstrap proof until it has met the agent, or record says that an earlier dialer has. record may be nil.
+func (id Identity) Dialer(address, agentPath string, record ProofRecord) agentclient.DialFunc {
 	d := &dialer{id: id, address: net.JoinHostPort(address, strconv.Itoa(Port)), agentPath: agentPath, record: record}
 	return d.dial
 }
@@ -150,7 +145,7 @@ func (d *dialer) checkProof(ctx context.Context, conn net.Conn, peer *x509.Certi
 	if _, err := io.ReadFull(conn, answer); err != nil {
 		return err
 	}
-	if !hmac.Equal(answer, sum([]byte(d.id.proof()), peer.Raw)) {
+	if !hmac.Equal(answer, hmacSHA256([]byte(d.id.proof()), peer.Raw)) {
 		return fmt.Errorf("%w: its bootstrap proof is wrong", ErrImpostor)
 	}
 	return nil

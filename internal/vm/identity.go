@@ -32,20 +32,20 @@ type Identity struct {
 
 // NewIdentity returns the identity of one attempt's instance.
 func NewIdentity(installKey []byte, key providers.Key) Identity {
-	return Identity{seed: sum(installKey, fmt.Appendf(nil, "nebula vm %q %q %d", key.Install, key.Claim, key.Attempt))}
+	return Identity{seed: hmacSHA256(installKey, fmt.Appendf(nil, "nebula vm %q %q %d", key.Install, key.Claim, key.Attempt))}
 }
 
-func sum(key, message []byte) []byte {
+func hmacSHA256(key, message []byte) []byte {
 	mac := hmac.New(sha256.New, key)
 	mac.Write(message)
 	return mac.Sum(nil)
 }
 
 // proof is the secret in user data. It vouches for the key that the instance makes, and for nothing else.
-func (id Identity) proof() string { return hex.EncodeToString(sum(id.seed, []byte("proof"))) }
+func (id Identity) proof() string { return hex.EncodeToString(hmacSHA256(id.seed, []byte("proof"))) }
 
 func (id Identity) key(purpose string) ed25519.PrivateKey {
-	return ed25519.NewKeyFromSeed(sum(id.seed, []byte(purpose)))
+	return ed25519.NewKeyFromSeed(hmacSHA256(id.seed, []byte(purpose)))
 }
 
 // authority returns the certificate that both sides trust. It is the same every time, as Ed25519's signatures are.

@@ -40,7 +40,7 @@ func TestE2EThePodIsATenantAndGetsItsGracePeriodOnARealMachine(t *testing.T) {
 	})
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
-	client := agentclient.New(id.Dialer(m.IP(), agent), nil)
+	client := agentclient.New(id.Dialer(m.IP(), agent, nil), nil)
 	go client.Run(ctx)
 	g.Eventually(client.Connect).WithArguments(ctx).Should(Succeed())
 

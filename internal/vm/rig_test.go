@@ -167,7 +167,7 @@ func agentPID(ctx context.Context, dial agentclient.DialFunc) (int, error) {
 }
 
 func (in *instance) reach(id Identity) int {
-	pid, err := agentPID(in.t.Context(), id.Dialer(in.address, testAgent))
+	pid, err := agentPID(in.t.Context(), id.Dialer(in.address, testAgent, nil))
 	in.ExpectWithOffset(1, err).NotTo(HaveOccurred())
 	return pid
 }

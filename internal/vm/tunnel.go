@@ -18,6 +18,7 @@ import (
 	"github.com/nebula/nebula/internal/agent/keepalive"
 	"github.com/nebula/nebula/internal/agent/wire"
 	"github.com/nebula/nebula/internal/agentclient"
+	"github.com/nebula/nebula/internal/pause"
 	"github.com/nebula/nebula/internal/splice"
 )
 
@@ -104,10 +105,7 @@ func (t *Tunnel) keepSpare(ctx context.Context) {
 	for ctx.Err() == nil {
 		conn, err := t.direct(ctx)
 		if err != nil {
-			select {
-			case <-time.After(handshakeTimeout):
-			case <-ctx.Done():
-			}
+			pause.For(ctx, handshakeTimeout)
 			continue
 		}
 		select {

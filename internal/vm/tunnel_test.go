@@ -78,7 +78,7 @@ func TestATunnelReachesOnlyItsOwnInstanceAndOutlivesTheAgent(t *testing.T) {
 	in.Expect(answers).To(HaveEach("hello"))
 
 	in.Expect(syscall.Kill(pid, syscall.SIGKILL)).To(Succeed())
-	in.Eventually(agentPID).WithArguments(t.Context(), id.Dialer(in.address, testAgent)).ShouldNot(Equal(pid))
+	in.Eventually(agentPID).WithArguments(t.Context(), id.Dialer(in.address, testAgent, nil)).ShouldNot(Equal(pid))
 	in.Expect(echo(t.Context(), tunnel, port, "past dead spares")).To(Equal("past dead spares"))
 
 	older := in.tunnel(id)

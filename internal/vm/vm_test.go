@@ -52,7 +52,7 @@ func TestTheAgentIsDeliveredOnceAndSurvivesACrashAndAReboot(t *testing.T) {
 	in.Expect(in.file("proof")).NotTo(BeAnExistingFile())
 	in.Expect(must(os.Stat(in.file("."))).Mode().Perm()).To(Equal(os.FileMode(0o700)))
 
-	nothingToDeliver := id.Dialer(in.address, "missing")
+	nothingToDeliver := id.Dialer(in.address, "missing", nil)
 	in.Expect(agentPID(t.Context(), nothingToDeliver)).To(Equal(pid))
 
 	in.Expect(syscall.Kill(pid, syscall.SIGKILL)).To(Succeed())
@@ -122,7 +122,7 @@ func TestOneInstanceCannotPassForAnother(t *testing.T) {
 	// The authority is no secret, so an impostor can admit a's manager.
 	in.Expect(os.WriteFile(in.file("authority.pem"), encode(a.authority().Raw), 0o600)).To(Succeed())
 	in.boot()
-	_, err = a.Dialer(in.address, testAgent)(t.Context())
+	_, err = a.Dialer(in.address, testAgent, nil)(t.Context())
 	in.Expect(err).To(MatchError(ErrImpostor))
 	in.Expect(in.file("agent.pem")).NotTo(BeAnExistingFile())
 
@@ -148,11 +148,11 @@ func TestTheProofWorksOnce(t *testing.T) {
 	id, record := identity("a"), &record{}
 	in := launch(t, id, Options{})
 	record.broken.Store(true)
-	_, err := id.RecordingDialer(in.address, testAgent, record)(t.Context())
+	_, err := id.Dialer(in.address, testAgent, record)(t.Context())
 	in.Expect(err).To(MatchError(ContainSubstring("the record is broken")), "nothing is entrusted to the agent before the record is made")
 	record.broken.Store(false)
-	in.Expect(agentPID(t.Context(), id.RecordingDialer(in.address, testAgent, record))).To(BeNumerically(">", 0))
-	remembers := id.Dialer(in.address, testAgent)
+	in.Expect(agentPID(t.Context(), id.Dialer(in.address, testAgent, record))).To(BeNumerically(">", 0))
+	remembers := id.Dialer(in.address, testAgent, nil)
 	in.Expect(agentPID(t.Context(), remembers)).To(BeNumerically(">", 0))
 
 	// A second machine runs the same user data at the same address.
@@ -161,7 +161,7 @@ func TestTheProofWorksOnce(t *testing.T) {
 	_, err = in.runUserData(id.UserData(Options{}))
 	in.Expect(err).NotTo(HaveOccurred())
 	in.boot()
-	for _, dial := range []agentclient.DialFunc{remembers, id.RecordingDialer(in.address, testAgent, record)} {
+	for _, dial := range []agentclient.DialFunc{remembers, id.Dialer(in.address, testAgent, record)} {
 		_, err := dial(t.Context())
 		in.Expect(err).To(MatchError(ErrImpostor))
 	}
@@ -195,7 +195,7 @@ func TestANewManagerFinishesABootstrapThatWasCutShort(t *testing.T) {
 	// In the handshake, around the certificate, in the agent, and after it.
 	for _, limit := range []int64{0, 700, 1600, 2100, 2400, 3000, size / 2, size, 2 * size} {
 		in.Expect(in.file("agent")).NotTo(BeAnExistingFile())
-		_, err := id.Dialer(cut(in, limit), testAgent)(t.Context())
+		_, err := id.Dialer(cut(in, limit), testAgent, nil)(t.Context())
 		in.Expect(err).To(HaveOccurred())
 	}
 	in.Expect(in.file("agent")).To(BeAnExistingFile())
@@ -215,7 +215,7 @@ func TestAnAbandonedInstancePowersOff(t *testing.T) {
 		in := launch(t, id, Options{})
 		broken := filepath.Join(t.TempDir(), "agent")
 		in.Expect(os.WriteFile(broken, []byte("not a program"), 0o600)).To(Succeed())
-		go agentclient.New(id.Dialer(in.address, broken), nil).Run(t.Context())
+		go agentclient.New(id.Dialer(in.address, broken, nil), nil).Run(t.Context())
 		in.Eventually(in.file).WithArguments("agent").Should(BeAnExistingFile())
 		in.age("born")
 		in.Eventually(in.off).Should(BeTrue())
@@ -225,7 +225,7 @@ func TestAnAbandonedInstancePowersOff(t *testing.T) {
 		in := launch(t, id, Options{Silence: 5 * time.Second})
 		ctx, leave := context.WithCancel(t.Context())
 		defer leave()
-		go agentclient.New(id.Dialer(in.address, testAgent), nil).Run(ctx)
+		go agentclient.New(id.Dialer(in.address, testAgent, nil), nil).Run(ctx)
 		in.Eventually(in.file).WithArguments("contact").Should(BeAnExistingFile())
 		in.age("born")
 		in.Consistently(in.off, 7*time.Second).Should(BeFalse())

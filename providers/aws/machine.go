@@ -117,7 +117,7 @@ func (m *machine) dial(ctx context.Context) (io.ReadWriteCloser, error) {
 		return nil, errNoAddress
 	}
 	account := m.region.account
-	return vm.NewIdentity(account.installKey, m.ref.Key).RecordingDialer(address, account.agentPath, m)(ctx)
+	return vm.NewIdentity(account.installKey, m.ref.Key).Dialer(address, account.agentPath, m)(ctx)
 }
 
 func (m *machine) agentChanged() {

@@ -67,7 +67,7 @@ func boot(t *testing.T, prepare string) *instance {
 			t.Log(m.Console())
 		}
 	})
-	client := agentclient.New(id.Dialer(m.IP(), agent), nil)
+	client := agentclient.New(id.Dialer(m.IP(), agent, nil), nil)
 	go client.Run(t.Context())
 	g.Eventually(client.Connect).WithArguments(t.Context()).Should(Succeed())
 	return &instance{WithT: g, Client: client, t: t, ip: m.IP()}
