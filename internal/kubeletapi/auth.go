@@ -122,18 +122,18 @@ func (g *guard) byToken(ctx context.Context, token string) (authnv1.UserInfo, er
 	return status.User, nil
 }
 
-// authorize checks the caller's right to nodes/proxy. A refusal does not name the node, which would
+// authorize checks the caller's right to a subresource of a node. A refusal does not name the node, which would
 // tell the caller that the Pod exists.
-func (g *guard) authorize(ctx context.Context, caller authnv1.UserInfo, verb, node string) error {
+func (g *guard) authorize(ctx context.Context, caller authnv1.UserInfo, verb, subresource, node string) error {
 	if g == nil {
 		return nil
 	}
-	return g.review(ctx, caller, fmt.Sprintf("verb=%s, resource=nodes, subresource=proxy", verb), authzv1.SubjectAccessReviewSpec{
-		ResourceAttributes: &authzv1.ResourceAttributes{Verb: verb, Version: "v1", Resource: "nodes", Subresource: "proxy", Name: node},
+	return g.review(ctx, caller, fmt.Sprintf("verb=%s, resource=nodes, subresource=%s", verb, subresource), authzv1.SubjectAccessReviewSpec{
+		ResourceAttributes: &authzv1.ResourceAttributes{Verb: verb, Version: "v1", Resource: "nodes", Subresource: subresource, Name: node},
 	})
 }
 
-// review asks whether the caller may do what spec says. A refusal calls that what.
+// review asks whether the caller may do what spec says. what describes it in a refusal.
 func (g *guard) review(ctx context.Context, caller authnv1.UserInfo, what string, spec authzv1.SubjectAccessReviewSpec) error {
 	spec.User, spec.UID, spec.Groups, spec.Extra = caller.Username, caller.UID, caller.Groups, map[string]authzv1.ExtraValue{}
 	review := &authzv1.SubjectAccessReview{Spec: spec}

@@ -136,9 +136,9 @@ func TestAnAnswerIsReusedButAFailureIsNot(t *testing.T) {
 	}), time.Hour)
 	master := authnv1.UserInfo{Username: "ada", Groups: []string{"system:masters"}}
 
-	g.Expect(guard.authorize(t.Context(), master, "get", "n")).To(MatchError(ContainSubstring("outage")))
-	g.Expect(guard.authorize(t.Context(), master, "get", "n")).To(Succeed())
-	g.Expect(guard.authorize(t.Context(), master, "get", "n")).To(Succeed())
+	g.Expect(guard.authorize(t.Context(), master, "get", "proxy", "n")).To(MatchError(ContainSubstring("outage")))
+	g.Expect(guard.authorize(t.Context(), master, "get", "proxy", "n")).To(Succeed())
+	g.Expect(guard.authorize(t.Context(), master, "get", "proxy", "n")).To(Succeed())
 	g.Expect(reviews).To(Equal(2))
-	g.Expect(guard.authorize(t.Context(), authnv1.UserInfo{Username: "ada"}, "get", "n")).To(MatchError(HavePrefix("Forbidden")))
+	g.Expect(guard.authorize(t.Context(), authnv1.UserInfo{Username: "ada"}, "get", "proxy", "n")).To(MatchError(HavePrefix("Forbidden")))
 }

@@ -59,7 +59,7 @@ func NewCertificate(cluster kubernetes.Interface, signing Signing, log logr.Logg
 		GetUsages:        certificate.DefaultKubeletServingGetUsages,
 		CertificateStore: unsaved{log},
 		ClientsetFn: func(current *tls.Certificate) (kubernetes.Interface, error) {
-			return requester{cluster, requests{
+			return requester{cluster, csrClient{
 				CertificateSigningRequestInterface: cluster.CertificatesV1().CertificateSigningRequests(),
 				signing:                            signing, renewing: current != nil, log: log,
 			}}, nil

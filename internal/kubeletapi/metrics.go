@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	authzv1 "k8s.io/api/authorization/v1"
 
 	"github.com/nebula/nebula/internal/usage"
 )
@@ -24,10 +23,8 @@ type Meter interface {
 func (s *Server) resourceMetrics(w http.ResponseWriter, r *http.Request, guard *guard) error {
 	ctx, node := r.Context(), r.PathValue("node")
 	caller, err := guard.authenticate(r)
-	if err == nil && guard != nil {
-		err = guard.review(ctx, caller, "verb=get, resource=nodes, subresource=metrics", authzv1.SubjectAccessReviewSpec{
-			ResourceAttributes: &authzv1.ResourceAttributes{Verb: "get", Version: "v1", Resource: "nodes", Subresource: "metrics", Name: node},
-		})
+	if err == nil {
+		err = guard.authorize(ctx, caller, "get", "metrics", node)
 	}
 	if err != nil {
 		return err

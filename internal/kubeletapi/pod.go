@@ -34,7 +34,7 @@ func (s *Server) admit(r *http.Request, guard *guard, verb string) (*corev1.Pod,
 	if found {
 		node = pod.Spec.NodeName
 	}
-	switch err := guard.authorize(ctx, caller, verb, node); {
+	switch err := guard.authorize(ctx, caller, verb, "proxy", node); {
 	case err != nil:
 		return nil, err
 	case findErr != nil:

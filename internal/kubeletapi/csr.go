@@ -13,11 +13,11 @@ import (
 	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
 )
 
-// requests sees each CertificateSigningRequest that client-go's certificate manager creates. Approving
+// csrClient sees each CertificateSigningRequest that client-go's certificate manager creates. Approving
 // it there, rather than from a watch, means that nobody else's request can pass for ours.
 //
 // The chart grants these rights only when its values ask for a signed certificate, so they have no markers.
-type requests struct {
+type csrClient struct {
 	certificatesclient.CertificateSigningRequestInterface
 	signing Signing
 	// renewing is set while an earlier certificate is still valid.
@@ -25,7 +25,7 @@ type requests struct {
 	log      logr.Logger
 }
 
-func (r requests) Create(ctx context.Context, request *certificatesv1.CertificateSigningRequest, options metav1.CreateOptions) (
+func (r csrClient) Create(ctx context.Context, request *certificatesv1.CertificateSigningRequest, options metav1.CreateOptions) (
 	*certificatesv1.CertificateSigningRequest, error,
 ) {
 	request.GenerateName = cmp.Or(r.signing.PodName, "nebula") + "-"
@@ -55,10 +55,10 @@ func (r requests) Create(ctx context.Context, request *certificatesv1.Certificat
 	return request, nil
 }
 
-// requester and requesterV1 put requests inside a clientset, which is all that the certificate manager takes.
+// requester and requesterV1 put a csrClient inside a clientset, which is all that the certificate manager takes.
 type requester struct {
 	kubernetes.Interface
-	requests requests
+	requests csrClient
 }
 
 func (r requester) CertificatesV1() certificatesclient.CertificatesV1Interface {
@@ -67,7 +67,7 @@ func (r requester) CertificatesV1() certificatesclient.CertificatesV1Interface {
 
 type requesterV1 struct {
 	certificatesclient.CertificatesV1Interface
-	requests requests
+	requests csrClient
 }
 
 func (r requesterV1) CertificateSigningRequests() certificatesclient.CertificateSigningRequestInterface {
