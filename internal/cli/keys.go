@@ -16,8 +16,8 @@ import (
 // maxKeyFile is more than the most keys that a Sandbox takes.
 const maxKeyFile = 256 << 10
 
-func (w *wish) readKeys() error {
-	for _, path := range w.keyFiles {
+func (f *sandboxFlags) readKeys() error {
+	for _, path := range f.keyFiles {
 		file, err := os.Open(path)
 		if err != nil {
 			return fmt.Errorf("--ssh-key: %w", err)
@@ -30,7 +30,7 @@ func (w *wish) readKeys() error {
 		if err != nil {
 			return fmt.Errorf("--ssh-key %s is not a file of public keys: %w", path, err)
 		}
-		w.keys = append(w.keys, keys...)
+		f.keys = append(f.keys, keys...)
 	}
 	return nil
 }
@@ -38,6 +38,7 @@ func (w *wish) readKeys() error {
 // parseKeys never quotes the file, which may be a private key.
 func parseKeys(data []byte) (keys []v1alpha1.SSHKey, _ error) {
 	const givePublic = "give the one whose name ends in .pub"
+	// A provider's settings have the same trouble with UTF-16 and line endings.
 	text := providers.Settings{"": data}.Text("")
 	switch {
 	case len(data) >= maxKeyFile:

@@ -17,7 +17,7 @@ import (
 	"github.com/nebula/nebula/internal/warm"
 )
 
-// obtain reports whether the Sandbox is one that nobody has worked in.
+// obtain takes a warm Sandbox, reopens the named one, or creates one. fresh means that nobody has worked in it.
 func (r *runner) obtain(ctx context.Context, name string) (sandbox *v1alpha1.Sandbox, fresh bool, err error) {
 	if r.from != "" {
 		sandbox, err = r.take(ctx)
@@ -33,7 +33,7 @@ func (r *runner) obtain(ctx context.Context, name string) (sandbox *v1alpha1.San
 	if sandbox, err = r.sandbox(r.namespace, name); err != nil {
 		return nil, false, err
 	}
-	if err := r.foresee(ctx, sandbox); err != nil {
+	if err := r.preflight(ctx, sandbox); err != nil {
 		return nil, false, err
 	}
 	creating, cancel := uninterrupted(ctx)
@@ -48,8 +48,8 @@ func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func (r *runner) reopen(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
 	switch name := sandbox.Name; {
-	case r.fixed != "":
-		return fmt.Errorf("sandbox %s exists, and --%s cannot change it; leave the flag out, or choose another name", name, r.fixed)
+	case r.fixedFlag != "":
+		return fmt.Errorf("sandbox %s exists, and --%s cannot change it; leave the flag out, or choose another name", name, r.fixedFlag)
 	case r.remove:
 		return fmt.Errorf("sandbox %s exists, and --rm is only for a new one; leave the flag out", name)
 	case sandbox.Ended(), sandbox.DeletionTimestamp != nil:
@@ -91,8 +91,8 @@ func (r *runner) take(ctx context.Context) (sandbox *v1alpha1.Sandbox, err error
 	return sandbox, err
 }
 
-// foresee chooses the pool if there is no choice, says the price, and refuses a Sandbox that no wait would start.
-func (r *runner) foresee(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
+// preflight chooses the pool if there is no choice, says the price, and refuses a Sandbox that no wait would start.
+func (r *runner) preflight(ctx context.Context, sandbox *v1alpha1.Sandbox) error {
 	if sandbox.Spec.NodePoolRef == "" {
 		answer, err := r.ask(ctx, r.namespace, v1alpha1.ReviewSpec{Topic: v1alpha1.TopicPlan})
 		switch {

@@ -44,7 +44,7 @@ func newPlan(s *session) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			bundle, err := manifest.Sort(objects, c.namespace, *s.flags.Namespace != "")
+			bundle, err := manifest.NewBundle(objects, c.namespace, *s.flags.Namespace != "")
 			if err != nil {
 				return err
 			}

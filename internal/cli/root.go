@@ -1,4 +1,4 @@
-// Package cli is `kubectl nebula`: one file for each subcommand.
+// Package cli is `kubectl nebula`. Each subcommand starts in the file of its name.
 package cli
 
 import (

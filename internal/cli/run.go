@@ -26,14 +26,16 @@ const progressInterval = 200 * time.Millisecond
 type runner struct {
 	*session
 	*cluster
-	wish
+	sandboxFlags
 	from           string
 	remove, detach bool
 	timeout        time.Duration
 	output         format
 
-	// fixed is one of fixedFlags that was given, and said the last line of progress.
-	fixed, said string
+	// fixedFlag is one of fixedFlags that was given, if any was.
+	fixedFlag string
+	// lastProgress is the last line that progress printed.
+	lastProgress string
 	// resumed means that the Sandbox was suspended when this began.
 	resumed bool
 }
@@ -55,7 +57,7 @@ func newRun(s *session) *cobra.Command {
 				args, command = args[:dash], args[dash:]
 			}
 			if i := slices.IndexFunc(fixedFlags, cmd.Flags().Changed); i >= 0 {
-				r.fixed = fixedFlags[i]
+				r.fixedFlag = fixedFlags[i]
 			}
 			if err := errors.Join(r.validate(args, command), r.readKeys()); err != nil {
 				return err
@@ -82,8 +84,8 @@ func (r *runner) validate(names, command []string) error {
 		return errors.New("name one Sandbox, and put a command after --")
 	case r.from != "" && len(names) > 0:
 		return errors.New("a member of a SandboxSet keeps its own name; leave the name out")
-	case r.from != "" && r.fixed != "":
-		return fmt.Errorf("a member of a SandboxSet is as its template says; leave --%s out", r.fixed)
+	case r.from != "" && r.fixedFlag != "":
+		return fmt.Errorf("a member of a SandboxSet is as its template says; leave --%s out", r.fixedFlag)
 	case r.detach && (r.remove || len(command) > 0):
 		return errors.New("--detach and --output run nothing, so they take no --rm and no command")
 	case r.timeout <= 0:
@@ -150,8 +152,8 @@ func (r *runner) progress(line string, conditions []metav1.Condition) {
 	if ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); ready != nil && ready.Status != metav1.ConditionTrue {
 		line += ": " + ready.Message
 	}
-	if line != r.said {
-		r.said = line
+	if line != r.lastProgress {
+		r.lastProgress = line
 		r.say("%s", line)
 	}
 }

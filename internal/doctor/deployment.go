@@ -22,7 +22,7 @@ func (d *Doctor) checkGateway(ctx context.Context) []v1alpha1.Finding {
 	switch {
 	case d.release == "":
 		check.Skip(askAdministrator, "Nebula's namespace is not known")
-	case d.read(ctx, &check, "Deployment "+gatewayName, client.ObjectKey{Namespace: d.release, Name: gatewayName}, &appsv1.Deployment{}):
+	case d.missing(ctx, &check, "Deployment "+gatewayName, client.ObjectKey{Namespace: d.release, Name: gatewayName}, &appsv1.Deployment{}):
 		return check.Or("it is not installed, so Services do not reach Pods on providers")
 	case len(check.Findings) == 0:
 		d.checkDeployment(ctx, &check, gatewayName, "Services do not reach Pods on providers")

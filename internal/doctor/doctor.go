@@ -86,8 +86,8 @@ func (d *Doctor) checkManager(ctx context.Context) (own, answers []v1alpha1.Find
 	return check.Or(""), answers
 }
 
-// read gets an object, and reports whether there is none. It notes any other failure.
-func (d *Doctor) read(ctx context.Context, check *finding.Check, what string, key client.ObjectKey, object client.Object) (missing bool) {
+// missing gets an object, and reports whether there is none. It notes any other failure.
+func (d *Doctor) missing(ctx context.Context, check *finding.Check, what string, key client.ObjectKey, object client.Object) bool {
 	err := d.Client.Get(ctx, key, object)
 	if err != nil && !apierrors.IsNotFound(err) {
 		unread(check, what, err)

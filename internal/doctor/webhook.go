@@ -2,14 +2,8 @@ package doctor
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"fmt"
-	"maps"
-	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,12 +15,7 @@ import (
 	"github.com/nebula/nebula/internal/finding"
 )
 
-const (
-	mutatingName, validatingName = "nebula-mutating-webhook-configuration", "nebula-validating-webhook-configuration"
-	certificateName              = "nebula-webhook-server-cert"
-	// overdue is well past the time at which either issuer renews.
-	overdue = 7 * 24 * time.Hour
-)
+const mutatingName, validatingName = "nebula-mutating-webhook-configuration", "nebula-validating-webhook-configuration"
 
 func (d *Doctor) checkWebhook(ctx context.Context) []v1alpha1.Finding {
 	check := finding.Check{Name: "webhook"}
@@ -36,7 +25,7 @@ func (d *Doctor) checkWebhook(ctx context.Context) []v1alpha1.Finding {
 	)
 	for name, configuration := range map[string]client.Object{mutatingName: &mutating, validatingName: &validating} {
 		// A tenant learns as much from the probe.
-		if d.read(ctx, &finding.Check{}, name, client.ObjectKey{Name: name}, configuration) {
+		if d.missing(ctx, &finding.Check{}, name, client.ObjectKey{Name: name}, configuration) {
 			check.Fail(reinstall, "%s does not exist", name)
 		}
 	}
@@ -87,6 +76,7 @@ func (d *Doctor) probe(ctx context.Context, check *finding.Check) {
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		}}}},
 	}, client.DryRunAll)
+	// The API server passes on a webhook's refusal, and its own failure to call one, only as text.
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }
 	switch {
 	case err == nil:
@@ -101,51 +91,4 @@ func (d *Doctor) probe(ctx context.Context, check *finding.Check) {
 	default:
 		check.Fail("see that a replica of the manager is Ready", "%v", err)
 	}
-}
-
-// checkCertificate makes the API server's own check of the webhooks' certificate.
-func (d *Doctor) checkCertificate(ctx context.Context) []v1alpha1.Finding {
-	const fix = "a running manager, or else cert-manager, issues it and sets each caBundle; if this lasts, delete Secret " + certificateName + " to have a new one"
-	check, secret := finding.Check{Name: "certificate"}, &corev1.Secret{}
-	if d.release == "" || len(d.hooks) == 0 {
-		check.Skip(askAdministrator, "the webhook configurations could not be read")
-	} else if d.read(ctx, &check, "Secret "+certificateName, client.ObjectKey{Namespace: d.release, Name: certificateName}, secret) {
-		check.Fail("start the manager, which makes it; with certManager.enabled, check the Certificate nebula-webhook", "Secret %s does not exist", certificateName)
-	}
-	if len(check.Findings) > 0 {
-		return check.Findings
-	}
-	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
-	if err != nil {
-		check.Fail(fix, "Secret %s holds no usable certificate: %v", certificateName, err)
-		return check.Findings
-	}
-	expiry := pair.Leaf.NotAfter.UTC().Format(time.RFC3339)
-	for _, name := range slices.Sorted(maps.Keys(d.hooks)) {
-		if err := d.verify(&pair, d.hooks[name]); err != nil {
-			check.Fail(fix, "webhook %s does not trust the certificate: %v", name, err)
-			return check.Findings
-		}
-	}
-	if life := pair.Leaf.NotAfter.Sub(pair.Leaf.NotBefore); pair.Leaf.NotAfter.Sub(d.Now) < min(overdue, life/10) {
-		check.Warn(fix, "it expires at %s, and should have been renewed", expiry)
-	}
-	return check.Or("every webhook trusts it, until %s", expiry)
-}
-
-func (d *Doctor) verify(pair *tls.Certificate, hook admissionv1.WebhookClientConfig) error {
-	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: d.Now}
-	options.Roots.AppendCertsFromPEM(hook.CABundle)
-	for _, der := range pair.Certificate[1:] {
-		if intermediate, err := x509.ParseCertificate(der); err == nil {
-			options.Intermediates.AddCert(intermediate)
-		}
-	}
-	if hook.Service != nil {
-		options.DNSName = fmt.Sprintf("%s.%s.svc", hook.Service.Name, hook.Service.Namespace)
-	} else if address, err := url.Parse(*hook.URL); err == nil {
-		options.DNSName = address.Hostname()
-	}
-	_, err := pair.Leaf.Verify(options)
-	return err
 }

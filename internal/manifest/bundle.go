@@ -28,8 +28,8 @@ type Bundle struct {
 	sent []*unstructured.Unstructured
 }
 
-// Sort makes a Bundle of objects, which it changes. One with no namespace is given this one; if enforced, another is an error.
-func Sort(objects []*unstructured.Unstructured, namespace string, enforced bool) (*Bundle, error) {
+// NewBundle sorts objects by kind, and changes them. One with no namespace is given this one; if enforced, another is an error.
+func NewBundle(objects []*unstructured.Unstructured, namespace string, enforced bool) (*Bundle, error) {
 	b := &Bundle{Inputs: Overlay{}}
 	var surroundings []*unstructured.Unstructured
 	for _, object := range objects {

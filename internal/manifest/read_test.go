@@ -82,7 +82,7 @@ func TestABundleSendsNoSecretAndEachWorkloadOnce(t *testing.T) {
 	sorted := func(file string, enforced bool) (*Bundle, error) {
 		objects, err := Read(strings.NewReader(file))
 		g.Expect(err).NotTo(HaveOccurred())
-		return Sort(objects, "team", enforced)
+		return NewBundle(objects, "team", enforced)
 	}
 	bundle, err := sorted(podA+"---\n{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {key: hush}}\n---\n"+podA, false)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -104,7 +104,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file string) {
 		objects, _ := Read(strings.NewReader(file))
 		NewWithT(t).Expect(objects).NotTo(ContainElement(HaveField("GetKind()", "")))
-		if bundle, err := Sort(objects, "team", false); err == nil {
+		if bundle, err := NewBundle(objects, "team", false); err == nil {
 			NewWithT(t).Expect(bundle.Workloads).NotTo(ContainElement(HaveField("Pods", BeNumerically("<", 0))))
 		}
 	})
