@@ -23,6 +23,9 @@ const (
 	reinstall        = "run helm upgrade, which restores it"
 )
 
+// kinds are those of the chart's CRDs. NodePool is first, since without it Nebula counts as not installed.
+var kinds = []string{"NodePool", "NodeClaim", "Queue", "Sandbox", "SandboxSet", "Disk", "InstanceGroup", "Review", "ClusterReview"}
+
 // Doctor makes one examination.
 type Doctor struct {
 	Client client.Client
@@ -40,7 +43,7 @@ type Doctor struct {
 // Examine returns an error only if the API server itself does not answer.
 func (d *Doctor) Examine(ctx context.Context) ([]v1alpha1.Finding, error) {
 	install := finding.Check{Name: "install"}
-	for _, kind := range []string{"NodePool", "NodeClaim", "Queue", "Sandbox", "SandboxSet", "Disk", "Review", "ClusterReview"} {
+	for _, kind := range kinds {
 		_, err := d.Client.RESTMapper().RESTMapping(v1alpha1.GroupVersion.WithKind(kind).GroupKind(), v1alpha1.GroupVersion.Version)
 		switch {
 		case meta.IsNoMatchError(err) && kind == "NodePool":
