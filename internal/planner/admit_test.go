@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/providers"
 )
 
 func TestOrderIsQueuePriorityThenShareThenPodPriorityThenAge(t *testing.T) {
@@ -109,4 +110,21 @@ func TestSpentBudgetStillAllowsWhatIsFree(t *testing.T) {
 	ticket := w.submit("", 1, 2)
 	w.pass()
 	NewWithT(t).Expect(w.places(ticket)).To(ConsistOf("local node-0"))
+}
+
+func TestRehearsalSaysWhyEachRivalLoses(t *testing.T) {
+	w := newWorld("cloud", "members")
+	w.cloud = map[string]providers.Price{"ap": 9 * providers.Dollar, "eu": 2 * providers.Dollar, "us": providers.Dollar}
+	w.pool.Spec.Limits = &v1alpha1.Limits{MaxInstancePrice: dollars("10")}
+	ticket := w.submit("", 1, 2)
+
+	_, rivals := Rehearse(w.state(), w.line, func(*Ticket) bool { return true })
+	rival := func(provider, region string, why OmegaMatcher) OmegaMatcher {
+		return And(HaveField("Target.Provider", provider), HaveField("Target.Region", region), HaveField("Why", why))
+	}
+	NewWithT(t).Expect(rivals[ticket]).To(HaveExactElements(
+		rival("cloud", "eu", HavePrefix("costs $2")),
+		rival("cloud", "ap", Equal("costs more than the pool's limits.maxInstancePrice")),
+		rival("members", "", Equal("does not offer H100:2")),
+	))
 }

@@ -47,7 +47,7 @@ func (s *search) bestVenue() Decision {
 }
 
 func (o *option) joins(other *option) bool {
-	return o.offer.Network != "" && o.offer.Network == other.offer.Network && o.provider == other.provider && o.tier == other.tier && o.kind == other.kind
+	return o.offer.Network != "" && o.offer.Network == other.offer.Network && o.provider == other.provider && o.tier == other.tier && o.gpuType == other.gpuType
 }
 
 // options returns the venues that could take the whole gang now, if they had room.
@@ -68,7 +68,7 @@ venues:
 		for i, m := range menus {
 			if i == 0 || m != menus[i-1] {
 				own := lead.venue()
-				own.kind = min(own.kind, len(s.Pods[i].Alternatives))
+				own.gpuType = min(own.gpuType, len(s.Pods[i].Alternatives))
 				if e = m.at[own]; e == nil {
 					s.sayOf(own.Provider, "some regions have no offer for one of the gang's Pods")
 					continue venues

@@ -94,6 +94,7 @@ func (p *pass) passedByAnotherQueue(t *Ticket) bool {
 	return slices.ContainsFunc(p.granted, func(queue string) bool { return queue != t.Queue })
 }
 
+// steadyMarket answers with the snapshots that some rooms were opened on.
 type steadyMarket struct {
 	Market
 	*rooms

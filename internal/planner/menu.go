@@ -10,12 +10,12 @@ import (
 type venue struct {
 	Site
 	capacityType v1alpha1.CapacityType
-	// kind indexes each member's GPU types. A member with fewer takes its last.
-	kind int
+	// gpuType indexes each member's GPU types. A member with fewer takes its last.
+	gpuType int
 }
 
 func (c *candidate) venue() venue {
-	return venue{Site: c.site(), capacityType: c.offer.CapacityType, kind: c.kind}
+	return venue{Site: c.site(), capacityType: c.offer.CapacityType, gpuType: c.gpuType}
 }
 
 // menu is a Pod's best offer at each venue, in the order in which the venues were met.

@@ -1,5 +1,5 @@
 // Package planner decides which waiting Pods go next (Admit), and where each is tried (Decide).
-// Both are pure functions of their input.
+// Both are pure functions of their input. Rehearse and Survey run the same code to explain it, for kubectl nebula.
 package planner
 
 import (

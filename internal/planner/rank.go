@@ -25,12 +25,18 @@ type candidate struct {
 // rank is how well a candidate suits. Lower is better, except for room.
 type rank struct {
 	// overflow is false only for real nodes that the pool lists first.
-	overflow, overShare          bool
-	lastTried                    int32
-	tier, position, region, kind int
-	draw                         float64
-	price                        providers.Price
-	room                         int64
+	overflow bool
+	// overShare and draw are what weigh says of the provider.
+	overShare bool
+	// lastTried is the number of the Pod's latest attempt at the offer, or zero.
+	lastTried int32
+	// These are indexes: tier in the pool's capacityTypes, position in its providers, region in that
+	// provider's regions, and gpuType in the Pod's own type followed by its alternatives.
+	tier, position, region, gpuType int
+	draw                            float64
+	price                           providers.Price
+	// room is how many such Pods the cluster could take.
+	room int64
 }
 
 func (c *candidate) local() bool { return c.provider == v1alpha1.ProviderLocal }
@@ -67,7 +73,7 @@ func compare(strategy v1alpha1.Strategy, a, b *candidate) int {
 	case strategy == v1alpha1.StrategyWeighted && a.position != b.position:
 		return cmp.Or(compareBools(a.overShare, b.overShare), cmp.Compare(a.draw, b.draw), a.position-b.position)
 	}
-	return cmp.Or(a.position-b.position, a.region-b.region, a.kind-b.kind, cmp.Compare(a.price, b.price), cmp.Compare(b.room, a.room))
+	return cmp.Or(a.position-b.position, a.region-b.region, a.gpuType-b.gpuType, cmp.Compare(a.price, b.price), cmp.Compare(b.room, a.room))
 }
 
 func compareBools(a, b bool) int {

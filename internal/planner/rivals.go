@@ -28,25 +28,11 @@ func Rehearse(state State, tickets []*Ticket, explain func(*Ticket) bool) ([]Ver
 		}
 		// Before the ticket's own grant uses anything up.
 		in := p.input(t, p.pool(t.Pool), p.queue(t.Queue))
-		entrants, absent := in.field()
+		entrants, absent := in.entrants()
 		verdicts[i] = p.consider(t)
 		rivals[t] = append(losers(in.Pool, entrants, verdicts[i].Choices), absent...)
 	}
 	return verdicts, rivals
-}
-
-func newPass(state State) *pass {
-	return &pass{
-		State: state, rooms: newRooms(state.Holdings), emptied: newRooms(state.Holdings).without(everyHolding),
-		pools: map[string]*book{}, queues: map[string]*book{}, outlook: map[string]Decision{}, denied: map[[2]string]Wait{},
-	}
-}
-
-func (p *pass) input(t *Ticket, pool, queue *book) Input {
-	return Input{
-		Request: t.Request, Pool: p.Pools[t.Pool].Spec, Market: p.Market, Blocks: p.Blocks, Now: p.Now, rooms: p.rooms,
-		Placed: pool.Placed, Left: &pool.left, Budgeted: pool.budget != nil || queue.budget != nil, Exhausted: pool.exhausted() || queue.exhausted(),
-	}
 }
 
 // Quote describes a choice for a Pod with some GPUs. It leaves out the account, which is not a tenant's business.
@@ -63,7 +49,7 @@ func (c Choice) Quote(gpus int64) v1alpha1.Quote {
 // Survey returns every offer that a pool admits for a Pod, the best first, and why any cannot be taken now.
 func Survey(in Input) []Rival {
 	in.rooms = newRooms(nil)
-	entrants, _ := in.field()
+	entrants, _ := in.entrants()
 	rivals := make([]Rival, len(entrants))
 	for i := range entrants {
 		rivals[i] = Rival{Choice: entrants[i].choice(), Why: entrants[i].out}
@@ -77,8 +63,8 @@ type entrant struct {
 	out string
 }
 
-// field returns the candidates in their order of rank, and the providers that have none.
-func (in *Input) field() (entrants []entrant, absent []Rival) {
+// entrants returns the candidates in their order of rank, and the providers that have none.
+func (in *Input) entrants() (entrants []entrant, absent []Rival) {
 	s, pod := newSearch(in), &in.Pods[0]
 	for c := range s.candidates(pod) {
 		if c.snapshot != nil {
@@ -87,10 +73,8 @@ func (in *Input) field() (entrants []entrant, absent []Rival) {
 		entrants = append(entrants, entrant{candidate: *c, out: in.obstacle(pod, c)})
 	}
 	slices.SortStableFunc(entrants, func(a, b entrant) int { return compare(in.Pool.Strategy, &a.candidate, &b.candidate) })
-	for _, answer := range s.why.Answers {
-		subject, why, _ := strings.Cut(answer, ": ")
-		provider, _, _ := strings.Cut(subject, " ")
-		absent = append(absent, Rival{Choice: Choice{Target: v1alpha1.Target{Provider: provider}}, Why: why})
+	for _, answer := range s.answers {
+		absent = append(absent, Rival{Choice: Choice{Target: v1alpha1.Target{Provider: answer.provider}}, Why: answer.why})
 	}
 	return entrants, absent
 }
@@ -103,9 +87,8 @@ func (in *Input) obstacle(pod *Pod, c *candidate) string {
 		return fmt.Sprintf("room for only %d of the gang's %d Pods", c.room, len(in.Pods))
 	case serves:
 		return ""
-	case len(s.why.Answers) > 0:
-		_, why, _ := strings.Cut(s.why.Answers[0], ": ")
-		return strings.Replace(why, "some offers cost", "costs", 1)
+	case len(s.answers) > 0:
+		return strings.Replace(s.answers[0].why, "some offers cost", "costs", 1)
 	case in.Exhausted:
 		return "a budget is spent"
 	}
@@ -157,7 +140,7 @@ func (c *candidate) behind(pool *v1alpha1.NodePoolSpec, winner *candidate) strin
 		return "the pool lists " + winner.provider + " first"
 	case c.region != winner.region:
 		return "the pool lists region " + winner.offer.Region + " first"
-	case c.kind != winner.kind:
+	case c.gpuType != winner.gpuType:
 		return "the Pod prefers " + winner.accelerator
 	case c.price != winner.price:
 		return dearer
@@ -165,14 +148,4 @@ func (c *candidate) behind(pool *v1alpha1.NodePoolSpec, winner *candidate) strin
 		return winner.offer.Region + " has more room"
 	}
 	return "it is as good, and the first of equals is taken"
-}
-
-// Fills names a part of a limit that the usage takes all of, or nothing.
-func (u Usage) Fills(limit Usage) string {
-	for d := range dimensions {
-		if u[d] > 0 && u[d] >= limit[d] {
-			return limit.describe(d)
-		}
-	}
-	return ""
 }

@@ -18,14 +18,18 @@ type search struct {
 	*Input
 	limit    Usage
 	maxPrice *providers.Price
-	// counted means that some limit is in dollars.
-	counted bool
+	// inDollars means that some limit is in dollars.
+	inDollars bool
 	// forgiving ranks an offer that has been tried like any other.
 	forgiving bool
 
-	why  Decision
-	said map[remark]bool
+	// why is the Decision if no offer passes, and answers are the parts of its Answers.
+	why     Decision
+	answers []answer
+	said    map[remark]bool
 }
+
+type answer struct{ provider, why string }
 
 // remark stands for an answer that has been given, so that it is not worded again for each offer.
 type remark struct {
@@ -38,7 +42,7 @@ func newSearch(in *Input) *search {
 	if limits := in.Pool.Limits; limits != nil && limits.MaxInstancePrice != nil {
 		s.maxPrice = new(Amount(*limits.MaxInstancePrice))
 	}
-	s.counted = in.Budgeted || s.maxPrice != nil || s.limit[Hourly] != unlimited
+	s.inDollars = in.Budgeted || s.maxPrice != nil || s.limit[Hourly] != unlimited
 	return s
 }
 
@@ -47,15 +51,16 @@ func (s *search) say(about v1alpha1.Target, kind string, words func() string) bo
 	if key := (remark{about, kind}); !s.said[key] {
 		s.said[key] = true
 		subject := strings.Fields(strings.Join([]string{about.Provider, about.Region, about.InstanceType, string(about.CapacityType)}, " "))
-		if answer := strings.Join(slices.Compact(subject), " ") + ": " + words(); !slices.Contains(s.why.Answers, answer) {
-			s.why.Answers = append(s.why.Answers, answer)
+		why := words()
+		if line := strings.Join(slices.Compact(subject), " ") + ": " + why; !slices.Contains(s.why.Answers, line) {
+			s.why.Answers, s.answers = append(s.why.Answers, line), append(s.answers, answer{about.Provider, why})
 		}
 	}
 	return false
 }
 
-func (s *search) sayOf(provider, answer string) bool {
-	return s.say(v1alpha1.Target{Provider: provider}, answer, func() string { return answer })
+func (s *search) sayOf(provider, why string) bool {
+	return s.say(v1alpha1.Target{Provider: provider}, why, func() string { return why })
 }
 
 // candidates yields the offers in the pool's regions and capacity types. It reuses the one that it yields.
@@ -69,10 +74,10 @@ func (s *search) candidates(pod *Pod) iter.Seq[*candidate] {
 			}
 			c.provider, c.position, c.overflow = entry.Name, position, !localFirst(position, entry)
 			c.overShare, c.draw = s.weigh(entry)
-			var seen survey
-			for kind, accelerator := range append([]string{pod.Needs.Accelerator}, pod.Alternatives...) {
+			var seen progress
+			for gpuType, accelerator := range append([]string{pod.Needs.Accelerator}, pod.Alternatives...) {
 				needs := pod.Needs
-				needs.Accelerator, c.accelerator, c.kind = accelerator, accelerator, kind
+				needs.Accelerator, c.accelerator, c.gpuType = accelerator, accelerator, gpuType
 				for _, account := range s.Market.Offers(entry.Name, needs) {
 					c.account, c.snapshot = account.Account, account.Room
 					for i := range account.Offers {
@@ -89,8 +94,8 @@ func (s *search) candidates(pod *Pod) iter.Seq[*candidate] {
 	}
 }
 
-// survey is how far a provider's offers got.
-type survey struct {
+// progress is how far a provider's offers got.
+type progress struct {
 	inRegion, taken bool
 	elsewhere       []string
 	// Offers come region by region, so what was found for the last one's region is kept.
@@ -100,7 +105,7 @@ type survey struct {
 }
 
 // place makes c stand for an offer, and reports whether the pool takes its region and capacity type.
-func (s *search) place(c *candidate, offer *providers.Offer, entry v1alpha1.PoolProvider, seen *survey) bool {
+func (s *search) place(c *candidate, offer *providers.Offer, entry v1alpha1.PoolProvider, seen *progress) bool {
 	c.offer, c.node, c.room, c.price = offer, "", 0, offer.Price
 	if c.local() {
 		c.region, c.tier, c.lastTried, seen.taken = 0, 0, 0, true
@@ -135,13 +140,13 @@ func regionRank(regions []string, offer *providers.Offer) int {
 	})
 }
 
-func (v survey) describe(pod *Pod, pool *v1alpha1.NodePoolSpec) string {
+func (p progress) describe(pod *Pod, pool *v1alpha1.NodePoolSpec) string {
 	switch {
-	case v.inRegion:
+	case p.inRegion:
 		return fmt.Sprintf("does not offer %s as %v; widen the pool's capacityTypes", pod.describe(), pool.CapacityTypes)
-	case len(v.elsewhere) > 0:
-		slices.Sort(v.elsewhere)
-		return fmt.Sprintf("offers %s only in %s, outside the pool's regions", pod.describe(), strings.Join(slices.Compact(v.elsewhere), ", "))
+	case len(p.elsewhere) > 0:
+		slices.Sort(p.elsewhere)
+		return fmt.Sprintf("offers %s only in %s, outside the pool's regions", pod.describe(), strings.Join(slices.Compact(p.elsewhere), ", "))
 	default:
 		return "does not offer " + pod.describe()
 	}
@@ -175,7 +180,7 @@ func (s *search) allowed(pod *Pod, c *candidate) bool {
 		return s.sayOf(c.provider, "the Pod must run where the rest of its gang does")
 	case pod.Pin != nil && !pod.Pin.contains(c.site()):
 		return s.say(v1alpha1.Target{Provider: c.provider}, "pin", func() string { return "the Pod's disks keep it in " + pod.Pin.String() })
-	case c.price == providers.PriceUnknown && (s.counted || pod.MaxPrice != nil):
+	case c.price == providers.PriceUnknown && (s.inDollars || pod.MaxPrice != nil):
 		return s.sayOf(c.provider, "an offer with no known price cannot pass a limit in dollars")
 	case pod.MaxPrice != nil && c.price > *pod.MaxPrice:
 		return s.sayOf(c.provider, "some offers cost more than the Pod's annotation "+v1alpha1.AnnotationMaxPrice)

@@ -95,6 +95,16 @@ func (u Usage) Exceeds(left Usage) (Dimension, bool) {
 	return 0, false
 }
 
+// Fills names a part of a limit that the usage takes all of, or nothing.
+func (u Usage) Fills(limit Usage) string {
+	for d := range dimensions {
+		if u[d] > 0 && u[d] >= limit[d] {
+			return limit.describe(d)
+		}
+	}
+	return ""
+}
+
 func (u Usage) atMost(other Usage) Usage {
 	for d := range u {
 		u[d] = min(u[d], other[d])
