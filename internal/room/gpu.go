@@ -16,8 +16,8 @@ const LabelGPUProduct = "nvidia.com/gpu.product"
 // GPUToleration lets a Pod onto the nodes that are kept for Pods with GPUs.
 var GPUToleration = corev1.Toleration{Key: string(v1alpha1.ResourceGPU), Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
 
-// GPUTaint reports whether GPUToleration tolerates a taint.
-func GPUTaint(taint corev1.Taint) bool {
+// isGPUTaint reports whether GPUToleration tolerates a taint.
+func isGPUTaint(taint corev1.Taint) bool {
 	return taint.Key == GPUToleration.Key && taint.Effect == GPUToleration.Effect
 }
 

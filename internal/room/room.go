@@ -3,7 +3,6 @@
 package room
 
 import (
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,9 +14,6 @@ type Reporter interface {
 	// OffersChanged when room is freed.
 	Room() *Snapshot
 }
-
-// Size is an amount of each thing that a node runs out of.
-type Size struct{ Pods, GPUs, MilliCPU, Memory, Disk int64 }
 
 // Request is a Pod that wants a node.
 type Request struct {
@@ -36,19 +32,6 @@ type Booking struct {
 	// Node is empty if the cluster's scheduler is left to choose.
 	Node    string
 	Request Request
-}
-
-// Snapshot is a cluster's usable nodes at one moment. It never changes.
-type Snapshot struct {
-	nodes  []*corev1.Node
-	free   []Size
-	index  map[string]int
-	guests map[string]seat
-}
-
-type seat struct {
-	node string
-	size Size
 }
 
 // Sheet is a Snapshot being booked.
@@ -88,6 +71,17 @@ func (s *Sheet) Book(booking Booking) string {
 	return booking.Node
 }
 
+// Within takes from the sheet whatever another of the same Snapshot lacks, so that what fits here fits there too.
+func (s *Sheet) Within(other *Sheet) {
+	for i, a := range s.left {
+		b := other.left[i]
+		s.left[i] = Size{
+			Pods: min(a.Pods, b.Pods), GPUs: min(a.GPUs, b.GPUs), MilliCPU: min(a.MilliCPU, b.MilliCPU),
+			Memory: min(a.Memory, b.Memory), Disk: min(a.Disk, b.Disk),
+		}
+	}
+}
+
 // Find returns the node for a request, and how many such Pods fit on all nodes together. It packs
 // GPUs tightly, so that whole nodes stay free for large Pods, and otherwise spreads.
 func (s *Sheet) Find(request Request) (node string, count int64) {
@@ -113,24 +107,6 @@ func (r Request) allows(node *corev1.Node) bool {
 		return r.Admits(node)
 	}
 	return !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && (r.Accelerator == "" || !GPUTaint(taint))
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && (r.Accelerator == "" || !isGPUTaint(taint))
 	})
-}
-
-func (s Size) plus(other Size, sign int64) Size {
-	return Size{
-		Pods: s.Pods + sign*other.Pods, GPUs: s.GPUs + sign*other.GPUs, MilliCPU: s.MilliCPU + sign*other.MilliCPU,
-		Memory: s.Memory + sign*other.Memory, Disk: s.Disk + sign*other.Disk,
-	}
-}
-
-// holds returns how many of a size fit in this one.
-func (s Size) holds(each Size) int64 {
-	fit := int64(math.MaxInt32)
-	for _, pair := range [...][2]int64{{s.Pods, each.Pods}, {s.GPUs, each.GPUs}, {s.MilliCPU, each.MilliCPU}, {s.Memory, each.Memory}, {s.Disk, each.Disk}} {
-		if pair[1] > 0 {
-			fit = min(fit, pair[0]/pair[1])
-		}
-	}
-	return max(fit, 0)
 }

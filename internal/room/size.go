@@ -1,11 +1,16 @@
 package room
 
 import (
+	"math"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 )
+
+// Size is an amount of each thing that a node runs out of.
+type Size struct{ Pods, GPUs, MilliCPU, Memory, Disk int64 }
 
 // maxAmount is far beyond any machine, and small enough for thousands of them to be added up.
 const maxAmount = 1 << 50
@@ -40,4 +45,22 @@ func (s Size) List() corev1.ResourceList {
 		}
 	}
 	return list
+}
+
+func (s Size) plus(other Size, sign int64) Size {
+	return Size{
+		Pods: s.Pods + sign*other.Pods, GPUs: s.GPUs + sign*other.GPUs, MilliCPU: s.MilliCPU + sign*other.MilliCPU,
+		Memory: s.Memory + sign*other.Memory, Disk: s.Disk + sign*other.Disk,
+	}
+}
+
+// holds returns how many of a size fit in this one.
+func (s Size) holds(each Size) int64 {
+	fit := int64(math.MaxInt32)
+	for _, pair := range [...][2]int64{{s.Pods, each.Pods}, {s.GPUs, each.GPUs}, {s.MilliCPU, each.MilliCPU}, {s.Memory, each.Memory}, {s.Disk, each.Disk}} {
+		if pair[1] > 0 {
+			fit = min(fit, pair[0]/pair[1])
+		}
+	}
+	return max(fit, 0)
 }

@@ -7,6 +7,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// Snapshot is a cluster's usable nodes at one moment. It never changes.
+type Snapshot struct {
+	nodes  []*corev1.Node
+	free   []Size
+	index  map[string]int
+	guests map[string]seat
+}
+
+type seat struct {
+	node string
+	size Size
+}
+
 // Resident is a Pod that has a node and has not finished.
 type Resident struct {
 	// Guest is the name by which bookings know the Pod, or empty for one that is not Nebula's.

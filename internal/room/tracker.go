@@ -3,6 +3,7 @@ package room
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -14,12 +15,14 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/pause"
 )
 
 const (
 	// RealNodes is a label selector that leaves out Nebula's virtual nodes.
 	RealNodes = "!" + v1alpha1.LabelProvider
-	residents = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+	// residentPods is a field selector for the Pods that take room.
+	residentPods = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 	// announceInterval spaces the news of a busy cluster, each piece of which has every waiting Pod looked at.
 	announceInterval = 250 * time.Millisecond
 )
@@ -48,7 +51,7 @@ func NewTracker(core rest.Interface, guest func(*corev1.Pod) string) (*Tracker, 
 	}
 	t := &Tracker{
 		nodes: cache.NewSharedIndexInformer(watch("nodes", func(o *metav1.ListOptions) { o.LabelSelector = RealNodes }), &corev1.Node{}, 0, nil),
-		pods:  cache.NewSharedIndexInformer(watch("pods", func(o *metav1.ListOptions) { o.FieldSelector = residents }), &corev1.Pod{}, 0, nil),
+		pods:  cache.NewSharedIndexInformer(watch("pods", func(o *metav1.ListOptions) { o.FieldSelector = residentPods }), &corev1.Pod{}, 0, nil),
 		freed: make(chan struct{}, 1),
 	}
 	_, nodeErr := t.nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -56,7 +59,7 @@ func NewTracker(core rest.Interface, guest func(*corev1.Pod) string) (*Tracker, 
 		DeleteFunc: func(any) { t.changed(true) },
 		UpdateFunc: func(before, after any) {
 			a, b := before.(*corev1.Node), after.(*corev1.Node)
-			if !equality.Semantic.DeepEqual([]any{a.Labels, a.Spec, a.Status}, []any{b.Labels, b.Spec, b.Status}) {
+			if !maps.Equal(a.Labels, b.Labels) || !equality.Semantic.DeepEqual(a.Spec, b.Spec) || !equality.Semantic.DeepEqual(a.Status, b.Status) {
 				t.changed(true)
 			}
 		},
@@ -123,10 +126,8 @@ func (t *Tracker) Run(ctx context.Context, announce func()) {
 	}
 	for {
 		announce()
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, announceInterval) {
 			return
-		case <-time.After(announceInterval):
 		}
 		select {
 		case <-ctx.Done():
