@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/internal/accountstore"
-	"github.com/nebula/nebula/internal/uninstall"
 )
 
 const keyBytes = 32
@@ -28,7 +27,7 @@ type installKey struct {
 func (k *installKey) get(ctx context.Context, live client.Client, namespace string) ([]byte, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: uninstall.InstallKeyName}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: accountstore.InstallKeyName}}
 	err := live.Get(ctx, client.ObjectKeyFromObject(secret), secret)
 	if apierrors.IsNotFound(err) {
 		value := k.value

@@ -16,10 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/gateway"
 	"github.com/nebula/nebula/internal/lanes"
-	"github.com/nebula/nebula/internal/uninstall"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -44,7 +44,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("relay").
 		For(&v1alpha1.NodeClaim{}).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, secret client.Object) []ctrl.Request {
-			if secret.GetLabels()[v1alpha1.LabelAccountOf] == "" && secret.GetName() != uninstall.InstallKeyName {
+			if secret.GetLabels()[v1alpha1.LabelAccountOf] == "" && secret.GetName() != accountstore.InstallKeyName {
 				return nil
 			}
 			requests, err := r.relayed(ctx)

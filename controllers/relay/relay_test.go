@@ -17,7 +17,6 @@ import (
 	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/gateway"
-	"github.com/nebula/nebula/internal/uninstall"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -51,7 +50,7 @@ func TestAnAccountIsClosedAfterItsLastClaim(t *testing.T) {
 	g.Expect(corev1.AddToScheme(scheme)).To(Succeed())
 	first, second, cloud := heldClaim("first"), heldClaim("second"), &driver{}
 	record := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: accountstore.SecretName(claims.Account(first))}}
-	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: uninstall.InstallKeyName}}
+	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "system", Name: accountstore.InstallKeyName}}
 	cache := fake.NewClientBuilder().WithScheme(scheme).WithObjects(first, second, record, key).Build()
 	r := &Reconciler{
 		Cache: cache, Gateway: gateway.New("127.0.0.1", logr.Discard()), Registry: providers.NewRegistry(cloud), Namespace: "system",

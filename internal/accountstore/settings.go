@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nebula/nebula/internal/uninstall"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -31,8 +30,8 @@ func ByName(secrets []corev1.Secret) map[string]providers.Settings {
 
 // Merge lays a region's keys over the provider's, and the credentials over both.
 func Merge(provider string, region providers.Settings, secrets map[string]providers.Settings) (providers.Settings, error) {
-	if _, fenced := secrets[uninstall.FenceName]; fenced {
-		return nil, fmt.Errorf("%w: Nebula is being uninstalled; to stay, delete Secret %s", providers.ErrNotConfigured, uninstall.FenceName)
+	if _, fenced := secrets[FenceName]; fenced {
+		return nil, fmt.Errorf("%w: Nebula is being uninstalled; to stay, delete Secret %s", providers.ErrNotConfigured, FenceName)
 	}
 	shared := secrets["nebula-"+provider+"-settings"]
 	if shared.Disabled() || region.Disabled() {

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
-	"github.com/nebula/nebula/internal/uninstall"
+	"github.com/nebula/nebula/internal/accountstore"
 )
 
 // HostKeys derives each Sandbox's host key from the install key and the Sandbox's UID. Nothing is
@@ -40,10 +40,10 @@ func (h HostKeys) Public(ctx context.Context, sandbox *v1alpha1.Sandbox) (string
 
 func (h HostKeys) seed(ctx context.Context, sandbox *v1alpha1.Sandbox) ([]byte, error) {
 	secret := &corev1.Secret{}
-	if err := h.Reader.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: uninstall.InstallKeyName}, secret); err != nil {
+	if err := h.Reader.Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: accountstore.InstallKeyName}, secret); err != nil {
 		return nil, fmt.Errorf("reading the install key: %w", err)
 	}
-	key := secret.Data["key"]
+	key := secret.Data[accountstore.KeyField]
 	if len(key) < ed25519.SeedSize {
 		return nil, fmt.Errorf("the Secret %s holds no install key", secret.Name)
 	}

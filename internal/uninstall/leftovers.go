@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/internal/podspec"
 )
 
@@ -49,7 +50,7 @@ func (h *Hook) removeSecrets(ctx context.Context) error {
 		// Only what the templates write counts, since Argo CD adds none of Helm's own marks.
 		fromChart := secret.Labels[v1alpha1.LabelProvider] != "" && secret.Labels["app.kubernetes.io/name"] == "nebula" &&
 			secret.Annotations["helm.sh/resource-policy"] == "keep"
-		if fromChart || secret.Name == InstallKeyName || secret.Labels[v1alpha1.LabelAccountOf] != "" {
+		if fromChart || secret.Name == accountstore.InstallKeyName || secret.Labels[v1alpha1.LabelAccountOf] != "" {
 			errs = append(errs, h.delete(ctx, secret))
 		}
 	}

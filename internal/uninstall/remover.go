@@ -28,8 +28,8 @@ const (
 
 var errCalledOff = errors.New("giving up, because the release was rolled back or the Job " + JobName + " was deleted")
 
-// remover guards against tools that apply a chart's hooks like any other manifest, at install.
-func (h *Hook) remover(ctx context.Context) (remover, error) {
+// whoRemoves guards against tools that apply a chart's hooks like any other manifest, at install.
+func (h *Hook) whoRemoves(ctx context.Context) (remover, error) {
 	status, err := h.helmStatus(ctx)
 	if err != nil || status == "uninstalling" {
 		return helm, err
@@ -45,7 +45,7 @@ func (h *Hook) remover(ctx context.Context) (remover, error) {
 // stillRemoving returns an error once the removal is called off. The Job outlives an interrupted `helm uninstall`,
 // and its Pod may outlive the Job.
 func (h *Hook) stillRemoving(ctx context.Context, began remover) error {
-	if now, err := h.remover(ctx); err != nil || now != began {
+	if now, err := h.whoRemoves(ctx); err != nil || now != began {
 		return cmp.Or(err, errCalledOff)
 	}
 	return nil

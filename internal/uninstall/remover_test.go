@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/tests/testenv"
 )
 
@@ -49,7 +50,7 @@ func newRelease(t *testing.T, c client.Client, jobCreator string, jobAnnotations
 			}}},
 		},
 	}
-	g.Expect(c.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: InstallKeyName}})).To(Succeed())
+	g.Expect(c.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: accountstore.InstallKeyName}})).To(Succeed())
 	g.Expect(c.Create(t.Context(), r.job, client.FieldOwner(jobCreator))).To(Succeed())
 	return r
 }
@@ -74,7 +75,7 @@ func (r *release) addManager() {
 	})).To(Succeed())
 }
 
-func (r *release) removed() bool { return r.lacks(InstallKeyName) }
+func (r *release) removed() bool { return r.lacks(accountstore.InstallKeyName) }
 
 func (r *release) lacks(secret string) bool {
 	err := r.Client.Get(r.t.Context(), client.ObjectKey{Namespace: r.Namespace, Name: secret}, &corev1.Secret{})
@@ -201,10 +202,10 @@ func TestTheHookActsOnlyForAToolThatIsRemovingTheRelease(t *testing.T) {
 				r.record(1, "uninstalling")
 			}
 			_, done := r.startBusy(v1alpha1.TerminationFinalizer)
-			r.Expect(r.lacks(FenceName)).To(BeFalse())
+			r.Expect(r.lacks(accountstore.FenceName)).To(BeFalse())
 			tc.callOff(r)
 			r.Eventually(done, time.Minute).Should(Receive(MatchError(errCalledOff)))
-			r.Expect(r.lacks(FenceName)).To(BeTrue())
+			r.Expect(r.lacks(accountstore.FenceName)).To(BeTrue())
 			r.Expect(r.removed()).To(BeFalse())
 		})
 	}

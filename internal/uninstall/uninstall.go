@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/accountstore"
 )
 
 // +kubebuilder:rbac:groups=apps,namespace=system,resources=deployments,verbs=get,resourceNames=nebula-controller-manager
@@ -28,10 +28,6 @@ import (
 const (
 	// AnnotationDrain lets an uninstall end running instances when it is "true" on the manager's Deployment.
 	AnnotationDrain = v1alpha1.Group + "/drain"
-	// FenceName names the Secret whose presence retires every account, so that nothing new is placed.
-	FenceName = "nebula-uninstalling"
-	// InstallKeyName names the Secret from which instances' identities are derived.
-	InstallKeyName = "nebula-install-key"
 
 	deploymentName  = "nebula-controller-manager"
 	pollInterval    = 250 * time.Millisecond
@@ -56,7 +52,7 @@ type Hook struct {
 
 // Run returns an error if the release must stay. Nebula then works as it did before.
 func (h *Hook) Run(ctx context.Context) error {
-	remover, err := h.remover(ctx)
+	remover, err := h.whoRemoves(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,7 +65,7 @@ func (h *Hook) Run(ctx context.Context) error {
 		return err
 	}
 
-	fence := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: FenceName}}
+	fence := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: h.Namespace, Name: accountstore.FenceName}}
 	if manager.UID != "" {
 		// It goes with the manager, and so never outlasts this release.
 		if fence.OwnerReferences, err = h.owners(ctx, manager); err != nil {
@@ -125,22 +121,6 @@ func (h *Hook) awaitConsent(ctx context.Context, remover remover) (manager *apps
 	return manager, drain, err
 }
 
-// listRented leaves out the claims of Pods on real nodes. Those cost nothing, and run on without Nebula.
-func (h *Hook) listRented(ctx context.Context, list *v1alpha1.NodeClaimList) error {
-	err := h.Client.List(ctx, list)
-	list.Items = slices.DeleteFunc(list.Items, func(claim v1alpha1.NodeClaim) bool { return claim.Spec.Provider == v1alpha1.ProviderLocal })
-	return err
-}
-
-func (h *Hook) refuseIfBusy(ctx context.Context) error {
-	var claims v1alpha1.NodeClaimList
-	if err := h.listRented(ctx, &claims); err != nil || len(claims.Items) == 0 {
-		return err
-	}
-	return fmt.Errorf("these Pods still have instances, which would go on billing: %s. Delete them, or let the uninstall end them with "+
-		"`kubectl -n %s annotate --overwrite deployment %s %s=true`; then uninstall again", describe(claims.Items), h.Namespace, deploymentName, AnnotationDrain)
-}
-
 // awaitEmpty waits until no claim or volume is left and the manager has closed its accounts, after which it can make no more.
 func (h *Hook) awaitEmpty(ctx context.Context, remover remover, drain bool) error {
 	var (
@@ -173,32 +153,12 @@ func (h *Hook) awaitEmpty(ctx context.Context, remover remover, drain bool) erro
 	})
 	if wait.Interrupted(err) && len(claims.Items) > 0 {
 		return fmt.Errorf("the instances of these Pods are not confirmed gone: %s. `kubectl describe nodeclaims` says why; uninstall again to keep waiting",
-			describe(claims.Items))
+			describeClaims(claims.Items))
 	}
 	if wait.Interrupted(err) && len(going) > 0 {
 		return fmt.Errorf("the volumes of these Disks are not confirmed gone: %s. Each one's status.message says why; uninstall again to keep waiting", describeDisks(going))
 	}
 	return err
-}
-
-func (h *Hook) deleteClaims(ctx context.Context, claims []v1alpha1.NodeClaim) error {
-	for i := range claims {
-		if claim := &claims[i]; claim.DeletionTimestamp == nil {
-			h.Log.Info("ending an instance", "pod", claim.Spec.PodRef.Namespace+"/"+claim.Spec.PodRef.Name, "instance", claim.Status.InstanceID)
-			if err := h.Client.Delete(ctx, claim); client.IgnoreNotFound(err) != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func describe(claims []v1alpha1.NodeClaim) string {
-	pods := make([]string, len(claims))
-	for i, claim := range claims {
-		pods[i] = fmt.Sprintf("%s/%s (%s)", claim.Spec.PodRef.Namespace, claim.Spec.PodRef.Name, claim.Spec.Provider)
-	}
-	return shortList(pods)
 }
 
 func shortList(names []string) string {

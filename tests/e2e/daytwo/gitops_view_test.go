@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/accountstore"
 	"github.com/nebula/nebula/internal/uninstall"
 	"github.com/nebula/nebula/tests/argocd"
 	"github.com/nebula/nebula/tests/cluster"
@@ -68,7 +69,7 @@ func (g *gitOps) checkNothingToPrune() {
 		marked, unmarked = g.trackingIDs()
 		return unmarked
 	}).Should(ContainElements(
-		HavePrefix("/Secret:"+cluster.Namespace+"/nebula-account-"), HaveSuffix("/"+uninstall.InstallKeyName), HaveSuffix("/nebula-webhook-server-cert"),
+		HavePrefix("/Secret:"+cluster.Namespace+"/nebula-account-"), HaveSuffix("/"+accountstore.InstallKeyName), HaveSuffix("/nebula-webhook-server-cert"),
 		"/Node:/nebula-modal", HaveSuffix("Lease:kube-node-lease/nebula-modal"), HaveSuffix("/"+uninstall.LeaderLease), ContainSubstring("/NodeClaim:"),
 		"/Pod:"+g.tenant+"/dev", "/Secret:"+g.tenant+"/dev-connect", HavePrefix("/ConfigMap:"+g.tenant+"/nebula-logs-"),
 		HavePrefix("/Namespace:/nebula-"+g.tenant), HavePrefix("/Pod:nebula-"+g.tenant), HavePrefix("/Secret:nebula-"+g.tenant),
