@@ -3,6 +3,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -153,6 +154,20 @@ func (r *Reconciler) saveStatus(ctx context.Context, before, sandbox *v1alpha1.S
 	return nil
 }
 
+// reread returns a Sandbox as the API server has it now, or an empty one if it is gone.
+func (r *Reconciler) reread(ctx context.Context, sandbox *v1alpha1.Sandbox) (*v1alpha1.Sandbox, error) {
+	current := &v1alpha1.Sandbox{}
+	if err := r.Live.Get(ctx, client.ObjectKeyFromObject(sandbox), current); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("reading the Sandbox: %w", err)
+	}
+	return current, nil
+}
+
+// conflict ends a step as a write to a stale Sandbox would.
+func conflict(sandbox *v1alpha1.Sandbox, why string) error {
+	return apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("sandboxes").GroupResource(), sandbox.Name, errors.New(why))
+}
+
 // nextLook returns how long a live Sandbox can be left to the watches, or zero for ever.
 func (r *Reconciler) nextLook(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) time.Duration {
 	var waits []time.Duration
@@ -172,8 +187,6 @@ func (r *Reconciler) nextLook(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) time.D
 	}
 	return slices.Min(waits)
 }
-
-func ended(sandbox *v1alpha1.Sandbox) bool { return sandbox.Ended() }
 
 func owns(sandbox *v1alpha1.Sandbox, pod *corev1.Pod) bool {
 	return pod != nil && metav1.IsControlledBy(pod, sandbox)

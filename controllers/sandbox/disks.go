@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -44,7 +43,7 @@ func (r *Reconciler) takeDisks(ctx context.Context, sandbox *v1alpha1.Sandbox) (
 		switch err := r.Live.Get(ctx, client.ObjectKeyFromObject(disks[i]), found); {
 		case err == nil:
 			disks[i] = found
-			if obstacle, err := r.diskObstacle(ctx, sandbox, wanted, found); obstacle != nil || err != nil {
+			if obstacle, err := diskObstacle(ctx, r.Live, sandbox, wanted, found); obstacle != nil || err != nil {
 				return obstacle, err
 			}
 		case !apierrors.IsNotFound(err):
@@ -55,12 +54,12 @@ func (r *Reconciler) takeDisks(ctx context.Context, sandbox *v1alpha1.Sandbox) (
 	}
 	if slices.ContainsFunc(disks, func(disk *v1alpha1.Disk) bool { return disk.UID != "" }) {
 		// A Sandbox that was deleted before its Disk came free must not become that Disk's owner.
-		current := &v1alpha1.Sandbox{}
-		if err := r.Live.Get(ctx, client.ObjectKeyFromObject(sandbox), current); client.IgnoreNotFound(err) != nil {
-			return nil, fmt.Errorf("reading the Sandbox: %w", err)
+		current, err := r.reread(ctx, sandbox)
+		if err != nil {
+			return nil, err
 		}
 		if current.UID != sandbox.UID || current.DeletionTimestamp != nil {
-			return nil, apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("sandboxes").GroupResource(), sandbox.Name, errors.New("it was deleted"))
+			return nil, conflict(sandbox, "it was deleted")
 		}
 	}
 	for i, wanted := range sandbox.Spec.Disks {
@@ -78,10 +77,10 @@ func waitForDisk(reason string, wanted v1alpha1.SandboxDisk, why string) *state 
 }
 
 // diskObstacle says why a Sandbox cannot have a Disk that exists. A suspended Sandbox keeps its own.
-func (r *Reconciler) diskObstacle(ctx context.Context, sandbox *v1alpha1.Sandbox, wanted v1alpha1.SandboxDisk, disk *v1alpha1.Disk) (*state, error) {
+func diskObstacle(ctx context.Context, live client.Reader, sandbox *v1alpha1.Sandbox, wanted v1alpha1.SandboxDisk, disk *v1alpha1.Disk) (*state, error) {
 	last := &v1alpha1.Sandbox{}
 	if name := disk.Labels[v1alpha1.LabelSandbox]; name != "" {
-		if err := r.Live.Get(ctx, client.ObjectKey{Namespace: disk.Namespace, Name: name}, last); client.IgnoreNotFound(err) != nil {
+		if err := live.Get(ctx, client.ObjectKey{Namespace: disk.Namespace, Name: name}, last); client.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("reading the Sandbox of Disk %s: %w", disk.Name, err)
 		}
 	}
@@ -92,7 +91,7 @@ func (r *Reconciler) diskObstacle(ctx context.Context, sandbox *v1alpha1.Sandbox
 	switch {
 	case doomed, disk.DeletionTimestamp != nil:
 		return waitForDisk(v1alpha1.ReasonDiskUnavailable, wanted, "is being deleted"), nil
-	case named && last.UID != sandbox.UID && !ended(last):
+	case named && last.UID != sandbox.UID && !last.Ended():
 		return waitForDisk(v1alpha1.ReasonDiskInUse, wanted, "belongs to Sandbox "+last.Name+"; delete that Sandbox, or give this disk another name"), nil
 	case disk.Spec.Size.Cmp(wanted.Size) < 0:
 		return waitForDisk(v1alpha1.ReasonDiskUnavailable, wanted,

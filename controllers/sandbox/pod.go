@@ -41,7 +41,7 @@ func newPod(sandbox *v1alpha1.Sandbox) *corev1.Pod {
 			annotations[key] = value
 		}
 	}
-	return &corev1.Pod{
+	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:       sandbox.Namespace,
 			Name:            sandbox.Name,
@@ -63,6 +63,8 @@ func newPod(sandbox *v1alpha1.Sandbox) *corev1.Pod {
 			}},
 		},
 	}
+	mountDisks(pod, sandbox)
+	return pod
 }
 
 // findPod returns the Pod of the Sandbox's name, whoever owns it, or nil.
@@ -85,21 +87,19 @@ func (r *Reconciler) createPod(ctx context.Context, sandbox *v1alpha1.Sandbox, n
 			fmt.Sprintf("Pod %s exists and is not this Sandbox's; delete it, or give the Sandbox another name", sandbox.Name)}, nil
 	}
 	// A stale Sandbox may not show that it has had its Pod already.
-	current := &v1alpha1.Sandbox{}
-	if err := r.Live.Get(ctx, client.ObjectKeyFromObject(sandbox), current); client.IgnoreNotFound(err) != nil {
-		return nil, nil, fmt.Errorf("reading the Sandbox: %w", err)
+	current, err := r.reread(ctx, sandbox)
+	if err != nil {
+		return nil, nil, err
 	}
 	if current.ResourceVersion != sandbox.ResourceVersion {
-		resource := v1alpha1.GroupVersion.WithResource("sandboxes").GroupResource()
-		return nil, nil, apierrors.NewConflict(resource, sandbox.Name, errors.New("the cache is behind"))
+		return nil, nil, conflict(sandbox, "the cache is behind")
 	}
 
 	if obstacle, err := r.takeDisks(ctx, sandbox); obstacle != nil || err != nil {
 		return nil, obstacle, err
 	}
 	pod := newPod(sandbox)
-	mountDisks(pod, sandbox)
-	err := r.Client.Create(ctx, pod)
+	err = r.Client.Create(ctx, pod)
 	if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsAlreadyExists(err) {
 		return nil, &state{v1alpha1.SandboxPending, v1alpha1.ReasonPodRefused, err.Error()}, nil
 	} else if err != nil {

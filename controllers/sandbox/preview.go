@@ -20,13 +20,11 @@ func Preview(ctx context.Context, live client.Reader, sandbox *v1alpha1.Sandbox)
 		} else if err != nil {
 			return nil, nil, fmt.Errorf("reading Disk %s: %w", wanted.Name, err)
 		}
-		if obstacle, err := (&Reconciler{Live: live}).diskObstacle(ctx, sandbox, wanted, disk); err != nil {
+		if obstacle, err := diskObstacle(ctx, live, sandbox, wanted, disk); err != nil {
 			return nil, nil, err
 		} else if obstacle != nil {
 			return nil, &v1alpha1.Wait{Reason: obstacle.reason, Message: obstacle.message}, nil
 		}
 	}
-	pod := newPod(sandbox)
-	mountDisks(pod, sandbox)
-	return pod, nil, nil
+	return newPod(sandbox), nil, nil
 }
