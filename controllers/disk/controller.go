@@ -82,7 +82,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	case !deleted && disks.Key(disk) != "" && controllerutil.AddFinalizer(disk, v1alpha1.DiskFinalizer):
 		err = r.Client.Update(ctx, disk)
 	case inUse && deleted:
-		err = r.say(ctx, disk, "it is deleted once the instance of Pod "+disk.Status.Holder.Pod+" is gone")
+		err = r.setMessage(ctx, disk, "it is deleted once the instance of Pod "+disk.Status.Holder.Pod+" is gone")
 	case inUse:
 	case disk.Status.Holder != nil:
 		err = r.free(ctx, disk)
@@ -104,7 +104,7 @@ func (r *Reconciler) free(ctx context.Context, disk *v1alpha1.Disk) error {
 	})
 }
 
-func (r *Reconciler) say(ctx context.Context, disk *v1alpha1.Disk, message string) error {
+func (r *Reconciler) setMessage(ctx context.Context, disk *v1alpha1.Disk, message string) error {
 	return r.save(ctx, disk, func(status *v1alpha1.DiskStatus) { status.Message = text.Message(message) })
 }
 

@@ -21,6 +21,7 @@ import (
 const discardPatience = 5 * time.Minute
 
 // destroy deletes the volumes of a Disk that is deleted and free, and then lets it go. No launch takes such a Disk.
+// doubted is the last time that one may have been making it a volume.
 func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk, doubted time.Time) (time.Duration, error) {
 	err := r.deleteVolume(ctx, disk)
 	if err == nil && disks.Discards(disk) > 0 {
@@ -34,12 +35,12 @@ func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk, doubted t
 		controllerutil.RemoveFinalizer(disk, v1alpha1.DiskFinalizer)
 		return 0, client.IgnoreNotFound(r.Client.Update(ctx, disk))
 	case errors.Is(err, providers.ErrThrottled):
-		return lanes.Sooner(providers.RetryDelay(err), pollInterval), r.say(ctx, disk, "waiting for the provider to confirm that the volume is gone")
+		return lanes.Sooner(providers.RetryDelay(err), pollInterval), r.setMessage(ctx, disk, "waiting for the provider to confirm that the volume is gone")
 	case strings.HasPrefix(disk.Status.Message, failed):
 		// Each write brings another step at once, so an error that carries a request ID would defeat the back-off.
 		return pollInterval, err
 	}
-	return pollInterval, errors.Join(err, r.say(ctx, disk, failed+err.Error()))
+	return pollInterval, errors.Join(err, r.setMessage(ctx, disk, failed+err.Error()))
 }
 
 func (r *Reconciler) deleteVolume(ctx context.Context, disk *v1alpha1.Disk) error {

@@ -22,7 +22,7 @@ type doubt struct {
 	at     time.Time
 }
 
-// note returns that time.
+// note moves a Disk's time to now if a launch may be making it a volume, or it has changed volumes, and returns the time.
 func (d *doubts) note(disk *v1alpha1.Disk, now time.Time) time.Time {
 	d.mu.Lock()
 	defer d.mu.Unlock()

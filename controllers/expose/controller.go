@@ -147,7 +147,7 @@ func (r *Reconciler) publish(ctx context.Context, sandbox *v1alpha1.Sandbox) (ou
 	case r.Config.Gateway.Name != "" && !r.httpRoutes:
 		return outcome{}, refusal{v1alpha1.ReasonNotConfigured, "This install has expose.gateway in its values, but the cluster has no HTTPRoute kind; install the Gateway API"}
 	}
-	return r.claim(ctx, sandbox, host)
+	return r.takeHost(ctx, sandbox, host)
 }
 
 func (r *Reconciler) saveStatus(ctx context.Context, sandbox *v1alpha1.Sandbox, result outcome) error {

@@ -16,19 +16,19 @@ import (
 // holders says who has a route for a host.
 type holders struct{ self, other bool }
 
-// claim gives a Sandbox its route, if the host is free or already its own.
+// takeHost gives a Sandbox its route, if the host is free or already its own.
 //
 // The API server is asked before the route is made and again after, so of two that come at once, at least one sees
 // the other. Only then does the URL go into the status. From there on the host is held, whatever others create.
-func (r *Reconciler) claim(ctx context.Context, sandbox *v1alpha1.Sandbox, host string) (outcome, error) {
+func (r *Reconciler) takeHost(ctx context.Context, sandbox *v1alpha1.Sandbox, host string) (outcome, error) {
 	// The message does not say who: that may be another tenant.
 	taken := refusal{v1alpha1.ReasonHostTaken, "Another Ingress or HTTPRoute has the host " + host + "; give expose another name"}
 	recorded := strings.HasSuffix(sandbox.Status.URL, "://"+host)
 
 	// The cache can show that a host is still ours, or still another's, but never that it is free.
-	found, err := r.survey(ctx, r.Client, sandbox, host)
+	found, err := r.findHolders(ctx, r.Client, sandbox, host)
 	if err == nil && (recorded && !found.self || !recorded && !found.other) {
-		found, err = r.survey(ctx, r.Live, sandbox, host)
+		found, err = r.findHolders(ctx, r.Live, sandbox, host)
 	}
 	switch {
 	case err != nil:
@@ -41,7 +41,7 @@ func (r *Reconciler) claim(ctx context.Context, sandbox *v1alpha1.Sandbox, host 
 
 	result, err := r.applyRoute(ctx, sandbox, host)
 	if err == nil {
-		found, err = r.survey(ctx, r.Live, sandbox, host)
+		found, err = r.findHolders(ctx, r.Live, sandbox, host)
 	}
 	if found.other {
 		return outcome{}, taken
@@ -49,8 +49,8 @@ func (r *Reconciler) claim(ctx context.Context, sandbox *v1alpha1.Sandbox, host 
 	return result, err
 }
 
-// survey goes through every Ingress and HTTPRoute of the cluster.
-func (r *Reconciler) survey(ctx context.Context, reader client.Reader, sandbox *v1alpha1.Sandbox, host string) (found holders, err error) {
+// findHolders goes through every Ingress and HTTPRoute of the cluster.
+func (r *Reconciler) findHolders(ctx context.Context, reader client.Reader, sandbox *v1alpha1.Sandbox, host string) (found holders, err error) {
 	note := func(route metav1.Object, name string) {
 		if metav1.IsControlledBy(route, sandbox) && route.GetNamespace() == sandbox.Namespace {
 			found.self = found.self || name == host

@@ -48,8 +48,8 @@ func (r *Reconciler) costs(v *view) []v1alpha1.Spend {
 		return cmp.Or(slices.Index(order, a.Kind)-slices.Index(order, b.Kind), cmp.Compare(a.Name, b.Name))
 	}) {
 		sum := sums[key]
-		exact := func(period int) string { return strconv.FormatFloat(sum.Spent[period], 'f', 6, 64) }
-		row := v1alpha1.Spend{Kind: string(key.Kind), Name: key.Name, Hourly: sum.Hourly.String(), Day: exact(0), Week: exact(1), Month: exact(2)}
+		day, week, month := sum.Spent[0], sum.Spent[1], sum.Spent[2]
+		row := v1alpha1.Spend{Kind: string(key.Kind), Name: key.Name, Hourly: sum.Hourly.String(), Day: exact(day), Week: exact(week), Month: exact(month)}
 		if budget := budgets[key]; budget != nil {
 			row.Budget = planner.Amount(budget.Amount).String() + "/" + string(budget.Period)
 		}
@@ -57,3 +57,5 @@ func (r *Reconciler) costs(v *view) []v1alpha1.Spend {
 	}
 	return rows
 }
+
+func exact(dollars float64) string { return strconv.FormatFloat(dollars, 'f', 6, 64) }

@@ -25,8 +25,8 @@ func (r *Reconciler) health(ctx context.Context, v *view) ([]v1alpha1.Finding, e
 	if err := r.Client.List(ctx, &list); err != nil {
 		return nil, err
 	}
-	held := slices.DeleteFunc(list.Items, func(claim v1alpha1.NodeClaim) bool { return !v.covers(claim.Spec.PodRef.Namespace) })
-	return slices.Concat(r.checkProviders(ctx, v), checkPools(v), r.checkQuotas(v, held), r.checkOrphans(ctx, v, held)), nil
+	inView := slices.DeleteFunc(list.Items, func(claim v1alpha1.NodeClaim) bool { return !v.covers(claim.Spec.PodRef.Namespace) })
+	return slices.Concat(r.checkProviders(ctx, v), checkPools(v), r.checkQuotas(v, inView), r.checkOrphans(ctx, v, inView)), nil
 }
 
 // checkProviders looks at those that the view's pools list, and for an administrator at those that have settings too.
@@ -106,7 +106,7 @@ func checkPools(v *view) []v1alpha1.Finding {
 }
 
 // checkQuotas looks for what keeps Pods waiting until someone raises it.
-func (r *Reconciler) checkQuotas(v *view, held []v1alpha1.NodeClaim) []v1alpha1.Finding {
+func (r *Reconciler) checkQuotas(v *view, inView []v1alpha1.NodeClaim) []v1alpha1.Finding {
 	check := finding.Check{Name: "quotas"}
 	state := planner.State{Pools: map[string]planner.Pool{}, Queues: map[string]planner.Queue{}}
 	for i, pool := range v.pools {
@@ -135,12 +135,12 @@ func (r *Reconciler) checkQuotas(v *view, held []v1alpha1.NodeClaim) []v1alpha1.
 	}
 
 	refused := map[v1alpha1.Target]bool{}
-	for i := range held {
-		for _, attempt := range held[i].Status.Attempts {
+	for i := range inView {
+		for _, attempt := range inView[i].Status.Attempts {
 			if attempt.Result == v1alpha1.AttemptQuota && r.Clock.Since(attempt.Time.Time) < recently && !refused[attempt.Target] {
 				refused[attempt.Target] = true
 				check.Fail("ask the provider for more, or add regions to the pool", "%s refused Pod %s for quota: %s",
-					claims.Describe(attempt.Target), claims.PodKey(&held[i]), attempt.Message)
+					claims.Describe(attempt.Target), claims.PodKey(&inView[i]), attempt.Message)
 			}
 		}
 	}

@@ -29,7 +29,7 @@ func (r *Reconciler) offers(ctx context.Context, v *view, spec *v1alpha1.ReviewS
 	case spec.NodePool != "" && len(pools) == 0:
 		return nil, nil, fmt.Errorf("NodePool %s does not exist, or is not for this namespace", spec.NodePool)
 	case spec.NodePool == "" && v.whole():
-		pools = append(pools, r.everything())
+		pools = append(pools, r.poolOfEverything())
 	case len(pools) == 0:
 		warnings = append(warnings, "namespace "+v.namespace+" may use no NodePool; an administrator sees every provider's offers with --all-namespaces")
 	}
@@ -56,8 +56,8 @@ func (r *Reconciler) offers(ctx context.Context, v *view, spec *v1alpha1.ReviewS
 	return offers, warnings, nil
 }
 
-// everything is a pool with no name, which admits all that needs no naming.
-func (r *Reconciler) everything() (pool v1alpha1.NodePool) {
+// poolOfEverything has no name, and admits every offer but those in regions that a pool must list.
+func (r *Reconciler) poolOfEverything() (pool v1alpha1.NodePool) {
 	pool.Spec.CapacityTypes = []v1alpha1.CapacityType{v1alpha1.CapacityOnDemand, v1alpha1.CapacitySpot}
 	for _, name := range r.Registry.Names() {
 		pool.Spec.Providers = append(pool.Spec.Providers, v1alpha1.PoolProvider{Name: name})

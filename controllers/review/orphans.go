@@ -25,10 +25,10 @@ const (
 )
 
 // checkOrphans looks for what bills and serves no Pod. Only an administrator's check calls the clouds.
-func (r *Reconciler) checkOrphans(ctx context.Context, v *view, held []v1alpha1.NodeClaim) []v1alpha1.Finding {
+func (r *Reconciler) checkOrphans(ctx context.Context, v *view, inView []v1alpha1.NodeClaim) []v1alpha1.Finding {
 	check := finding.Check{Name: "orphans"}
-	for i := range held {
-		claim := &held[i]
+	for i := range inView {
+		claim := &inView[i]
 		_, connected := r.Registry.Account(claims.Account(claim))
 		switch {
 		case !connected && !claims.Local(claim) && claims.Held(claim):
@@ -56,7 +56,7 @@ func (r *Reconciler) checkOrphans(ctx context.Context, v *view, held []v1alpha1.
 		return check.Or("")
 	}
 	claimed := map[providers.Key]bool{}
-	for _, claim := range slices.Concat(held, later.Items) {
+	for _, claim := range slices.Concat(inView, later.Items) {
 		claimed[claims.Instance(r.InstallID, &claim).Key] = true
 	}
 	for _, l := range listings {

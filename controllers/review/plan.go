@@ -36,7 +36,7 @@ const (
 
 // plan takes each workload's Pod through admission, and then all of them through placement.
 func (r *Reconciler) plan(ctx context.Context, v *view, objects []runtime.RawExtension) ([]v1alpha1.WorkloadPlan, error) {
-	workloads, overlay, err := read(v, objects)
+	workloads, overlay, err := readObjects(v, objects)
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +76,8 @@ func (r *Reconciler) plan(ctx context.Context, v *view, objects []runtime.RawExt
 	return plans, err
 }
 
-// read sorts a review's objects into workloads and their surroundings. It is what keeps a tenant to its namespace.
-func read(v *view, objects []runtime.RawExtension) (workloads []*manifest.Workload, overlay manifest.Overlay, err error) {
+// readObjects sorts a review's objects into workloads and their surroundings. It is what keeps a tenant to its namespace.
+func readObjects(v *view, objects []runtime.RawExtension) (workloads []*manifest.Workload, overlay manifest.Overlay, err error) {
 	if overlay, err = v.overlay(); err != nil {
 		return nil, nil, err
 	}

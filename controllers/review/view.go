@@ -21,6 +21,7 @@ type view struct {
 	queues    []v1alpha1.Queue
 }
 
+// whole reports whether the view is a ClusterReview's.
 func (v *view) whole() bool { return v.namespace == "" }
 
 func (v *view) covers(namespace string) bool { return v.whole() || namespace == v.namespace }

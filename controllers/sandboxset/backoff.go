@@ -25,7 +25,8 @@ func failureID(b *v1alpha1.SandboxSetBackOff) string {
 	return fmt.Sprintf("%d@%d", b.Failures, b.LastFailureTime.Unix())
 }
 
-func (p *plan) replacement(member *v1alpha1.Sandbox) bool {
+// isReplacement reports whether a member was made from the present template, and since the last failure if there was one.
+func (p *plan) isReplacement(member *v1alpha1.Sandbox) bool {
 	return !p.outdated(member) && (p.backOff == nil || member.Annotations[v1alpha1.AnnotationAfterFailure] == failureID(p.backOff))
 }
 
@@ -35,7 +36,7 @@ func (p *plan) countFailures(members []v1alpha1.Sandbox, now time.Time) {
 		p.backOff = saved.DeepCopy()
 	}
 	stamp := metav1.NewTime(now.Truncate(time.Second))
-	failed := slices.IndexFunc(members, func(m v1alpha1.Sandbox) bool { return p.replacement(&m) && m.Status.Phase == v1alpha1.SandboxFailed })
+	failed := slices.IndexFunc(members, func(m v1alpha1.Sandbox) bool { return p.isReplacement(&m) && m.Status.Phase == v1alpha1.SandboxFailed })
 	switch {
 	case failed >= 0:
 		next := &v1alpha1.SandboxSetBackOff{
@@ -51,7 +52,7 @@ func (p *plan) countFailures(members []v1alpha1.Sandbox, now time.Time) {
 		if p.wait = p.backOff.RecoveryTime.Add(forgetAfter).Sub(now); p.wait <= 0 {
 			p.backOff, p.wait = nil, 0
 		}
-	case slices.ContainsFunc(members, func(m v1alpha1.Sandbox) bool { return p.replacement(&m) && m.Status.ReadyTime != nil }):
+	case slices.ContainsFunc(members, func(m v1alpha1.Sandbox) bool { return p.isReplacement(&m) && m.Status.ReadyTime != nil }):
 		p.backOff.RecoveryTime, p.wait = &stamp, forgetAfter
 	}
 }
@@ -64,7 +65,7 @@ func (p *plan) slowDown(now time.Time) {
 	p.slowed, p.create = true, min(p.create, 1)
 	if left := retryTime(p.backOff).Sub(now); left > 0 {
 		p.create, p.wait = 0, left
-	} else if slices.ContainsFunc(p.keep, func(m v1alpha1.Sandbox) bool { return p.replacement(&m) }) {
+	} else if slices.ContainsFunc(p.keep, func(m v1alpha1.Sandbox) bool { return p.isReplacement(&m) }) {
 		p.create = 0
 	}
 }

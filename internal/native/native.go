@@ -38,7 +38,7 @@ func Constraints(pod *corev1.Pod) *corev1.Pod {
 	slim := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity}}
 	// What admission added for the virtual nodes must not send it to a real one that is unwell.
 	slim.Spec.Tolerations = slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool {
-		return lost(t) || t.Key == corev1.TaintNodeNetworkUnavailable
+		return toleratesLostNode(t) || t.Key == corev1.TaintNodeNetworkUnavailable
 	})
 	tolerateGPUs(&slim.Spec, pod)
 	return slim
@@ -73,13 +73,13 @@ func Pin(pod *corev1.Pod, node string) {
 
 	tolerateGPUs(spec, pod)
 	for i, t := range spec.Tolerations {
-		if lost(t) {
+		if toleratesLostNode(t) {
 			spec.Tolerations[i].TolerationSeconds = new(int64(evictAfter))
 		}
 	}
 }
 
-func lost(t corev1.Toleration) bool {
+func toleratesLostNode(t corev1.Toleration) bool {
 	return t.Effect == corev1.TaintEffectNoExecute && (t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable)
 }
 

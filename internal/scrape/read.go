@@ -27,9 +27,9 @@ const (
 	maxSeconds = 9e9
 )
 
-// Read returns what a Pod's running containers use. A tenant may control the instance, so only numbers are taken
+// measure returns what a Pod's running containers use. A tenant may control the instance, so only numbers are taken
 // from its report. Every name is the Pod's own.
-func Read(ctx context.Context, meter providers.Meter, ref providers.Ref, pod *corev1.Pod) ([]usage.Container, error) {
+func measure(ctx context.Context, meter providers.Meter, ref providers.Ref, pod *corev1.Pod) ([]usage.Container, error) {
 	report, err := meter.ResourceMetrics(ctx, ref)
 	if err != nil {
 		return nil, err

@@ -117,5 +117,5 @@ func (n *Node) read(ctx context.Context, pod *corev1.Pod) ([]usage.Container, er
 	if !ok {
 		return nil, errors.ErrUnsupported
 	}
-	return Read(ctx, meter, ref, pod)
+	return measure(ctx, meter, ref, pod)
 }

@@ -29,8 +29,8 @@ const (
 	ServiceName                 = "nebula-webhook-service"
 	MutatingConfigurationName   = "nebula-mutating-webhook-configuration"
 	ValidatingConfigurationName = "nebula-validating-webhook-configuration"
-	// CertificateName is cert-manager's Certificate, where there is one.
-	CertificateName = "nebula-webhook"
+	// certificateName is cert-manager's Certificate, where there is one.
+	certificateName = "nebula-webhook"
 )
 
 // Options configure a Keeper.
@@ -65,7 +65,7 @@ func New(options Options) *Keeper {
 }
 
 // SetupWithManager adds the Keeper's loops to mgr. They have their own cache of
-// five objects, so they ask nothing of the manager's.
+// the few objects that they read, so they ask nothing of the manager's.
 func (k *Keeper) SetupWithManager(mgr ctrl.Manager) error {
 	if k.options.Namespace == "" {
 		return errors.New("the webhook certificate needs the manager's namespace")

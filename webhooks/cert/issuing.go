@@ -110,11 +110,11 @@ func (i *issuing) createSecret(ctx context.Context, secret *corev1.Secret, owner
 // tieToCertificate has a Secret that cert-manager filled go with its Certificate, which by default it outlives.
 // Under any other owner it could go first, and cert-manager would make it again.
 func (i *issuing) tieToCertificate(ctx context.Context, secret *corev1.Secret) error {
-	if secret.Annotations[annotationCertificate] != CertificateName {
+	if secret.Annotations[annotationCertificate] != certificateName {
 		return nil
 	}
 	owner := &metav1.PartialObjectMetadata{TypeMeta: certificateType}
-	err := i.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: secret.Namespace, Name: CertificateName}, owner)
+	err := i.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: secret.Namespace, Name: certificateName}, owner)
 	if err == nil {
 		secret.OwnerReferences = []metav1.OwnerReference{{
 			APIVersion: certificateType.APIVersion, Kind: certificateType.Kind, Name: owner.Name, UID: owner.UID,
@@ -125,7 +125,7 @@ func (i *issuing) tieToCertificate(ctx context.Context, secret *corev1.Secret) e
 	}
 	// A conflict means a change, which brings another pass.
 	if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
-		return fmt.Errorf("making the Certificate %s the owner of its Secret: %w", CertificateName, err)
+		return fmt.Errorf("making the Certificate %s the owner of its Secret: %w", certificateName, err)
 	}
 	return nil
 }

@@ -67,7 +67,7 @@ func TestRunningReplicasFollowASwitchToCertManagerAndBack(t *testing.T) {
 		in.patch(mutating(), types.MergePatchType, annotate+value+`}}}`)
 		in.patch(validating(), types.MergePatchType, annotate+value+`}}}`)
 	}
-	annotateBoth(`"` + in.namespace + "/" + CertificateName + `"`)
+	annotateBoth(`"` + in.namespace + "/" + certificateName + `"`)
 	for _, r := range replicas {
 		in.Eventually(r.logs).Should(ContainSubstring("leaving the webhook certificate to cert-manager"))
 	}

@@ -25,10 +25,10 @@ import (
 // +kubebuilder:rbac:groups="",namespace=system,resources=services,resourceNames=nebula-webhook-service,verbs=list;watch;patch
 // +kubebuilder:rbac:groups=discovery.k8s.io,namespace=system,resources=endpointslices,verbs=list;watch
 
-// The chart registers a webhook at ProbePath for updates that put ProbeLabel on the webhook Service.
+// The chart registers a webhook at probePath for updates that put probeLabel on the webhook Service.
 const (
-	ProbePath  = "/probe-route"
-	ProbeLabel = "nebula.inftyai.com/route-probe"
+	probePath  = "/probe-route"
+	probeLabel = "nebula.inftyai.com/route-probe"
 )
 
 const (
@@ -64,7 +64,7 @@ type route struct {
 func (r *route) setup(mgr ctrl.Manager, objects cache.Cache) error {
 	r.reader, r.writer = objects, client.WithFieldOwner(mgr.GetClient(), fieldOwner)
 	r.log = mgr.GetLogger().WithName("webhook-route")
-	mgr.GetWebhookServer().Register(ProbePath, &admission.Webhook{Handler: admission.HandlerFunc(answerProbe)})
+	mgr.GetWebhookServer().Register(probePath, &admission.Webhook{Handler: admission.HandlerFunc(answerProbe)})
 	if err := mgr.Add(everyReplica(r.await)); err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (r *route) await(ctx context.Context) error {
 		return nil // Called by URL, so no Service is in the way.
 	}
 
-	probe := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"`+ProbeLabel+`":"true"}}}`))
+	probe := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"`+probeLabel+`":"true"}}}`))
 	var answer error
 	err := wait.PollUntilContextTimeout(ctx, probeInterval, r.patience, true, func(ctx context.Context) (bool, error) {
 		if err := r.writer.Patch(ctx, r.service(), probe, client.DryRunAll); ctx.Err() == nil {

@@ -22,7 +22,7 @@ func TestAReplicaIsReadyOnlyOnceTheAPIServerReachesOne(t *testing.T) {
 	in.Eventually(r.readiness).Should(Succeed())
 	service := in.service()
 	in.Expect(admin.Get(t.Context(), client.ObjectKeyFromObject(service), service)).To(Succeed())
-	in.Expect(service.Labels).NotTo(HaveKey(ProbeLabel), "the probe must write nothing")
+	in.Expect(service.Labels).NotTo(HaveKey(probeLabel), "the probe must write nothing")
 }
 
 func TestABlockedProbeIsReportedAndDoesNotBlockForever(t *testing.T) {
@@ -35,7 +35,7 @@ func TestABlockedProbeIsReportedAndDoesNotBlockForever(t *testing.T) {
 func TestTheProbeWebhookRefusesNoRealWrite(t *testing.T) {
 	in := newInstall(t)
 	in.startServing()
-	in.patch(in.service(), types.MergePatchType, `{"metadata":{"labels":{"`+ProbeLabel+`":"true"}}}`)
+	in.patch(in.service(), types.MergePatchType, `{"metadata":{"labels":{"`+probeLabel+`":"true"}}}`)
 }
 
 func TestUnreadyAddressesArePublishedOnlyWhileThereAreNoOthers(t *testing.T) {
@@ -72,7 +72,7 @@ func TestOnlyATerminatingReplicaAsksCallersToHangUp(t *testing.T) {
 	transport := &http.Transport{TLSClientConfig: staying.clientTLS(in.secret().Data["ca.crt"])}
 	defer transport.CloseIdleConnections()
 	hangsUp := func(r *replica) bool {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+r.address()+ProbePath, nil)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+r.address()+probePath, nil)
 		in.Expect(err).NotTo(HaveOccurred())
 		response, err := transport.RoundTrip(request)
 		in.Expect(err).NotTo(HaveOccurred())

@@ -64,7 +64,7 @@ func (s *serving) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, e
 	if previous := s.state.Load(); previous != nil {
 		next.certificate = previous.certificate
 	}
-	s.report()
+	s.report() // so that the log also has a start with no certificate, and an expiry that this pass mends
 	err := s.load(ctx, &next)
 	s.state.Store(&next)
 	s.report()
