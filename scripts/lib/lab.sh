@@ -117,7 +117,7 @@ end_temporary_lab() {
 # Labs may fail side by side, so each has a folder. Only the newest eight stay.
 keep_logs() {
   local failures=$CACHE/last-failure old
-  mkdir -p "$failures" && rm -rf "${failures:?}/$LAB_NAME" && cp -R "$LAB_DIR/log" "$failures/$LAB_NAME" || return
+  mkdir -p "$failures" && rm -rf "${failures:?}/$LAB_NAME" && cp -R "$LAB_DIR/log" "$failures/$LAB_NAME" || return 1
   step "The cluster's logs are kept in $failures/$LAB_NAME"
   # shellcheck disable=SC2012 # Labs have plain names, and find cannot sort by age everywhere.
   ls -t "$failures" | tail -n +9 | while read -r old; do rm -rf "${failures:?}/$old"; done

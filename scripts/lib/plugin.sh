@@ -2,14 +2,8 @@
 # The archives of kubectl nebula, and the krew manifest that installs them.
 
 set_plugin_platforms() {
-  local platform asked
-  IFS=$', \t\r\n' read -rd '' -a asked <<<"$1" || true
-  PLUGIN_PLATFORMS=
-  for platform in "${asked[@]:-}"; do
-    [[ $platform =~ ^(linux|darwin|windows)/(amd64|arm64)$ ]] ||
-      die "PLUGIN_PLATFORMS '$1' must be OS/ARCH with commas between: linux, darwin or windows, and amd64 or arm64"
-    [[ $PLUGIN_PLATFORMS == *"$platform"* ]] || PLUGIN_PLATFORMS+=${PLUGIN_PLATFORMS:+,}$platform
-  done
+  PLUGIN_PLATFORMS=$(platform_list "$1" '^(linux|darwin|windows)/(amd64|arm64)$') ||
+    die "PLUGIN_PLATFORMS '$1' must be OS/ARCH with commas between: linux, darwin or windows, and amd64 or arm64"
 }
 
 # set_download_url TEXT says where the archives will be.

@@ -33,6 +33,17 @@ set_registry() {
   REPOSITORY=$REGISTRY/nebula
 }
 
+# platform_list TEXT PATTERN prints each platform once, with commas between. It fails if one does not match.
+platform_list() {
+  local platform asked list=
+  IFS=$', \t\r\n' read -rd '' -a asked <<<"$1" || true
+  for platform in "${asked[@]:-}"; do
+    [[ $platform =~ $2 ]] || return 1
+    [[ $list == *"$platform"* ]] || list+=${list:+,}$platform
+  done
+  echo "$list"
+}
+
 trim() {
   local text=${1#"${1%%[![:space:]]*}"}
   printf '%s\n' "${text%"${text##*[![:space:]]}"}"
