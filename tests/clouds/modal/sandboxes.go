@@ -70,8 +70,9 @@ func (s *Server) fromName(ctx context.Context, b backend, req *pb.SandboxGetFrom
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	w := callerOf(ctx).workspace
 	for _, sb := range slices.Backward(s.sandboxes) {
-		if sb.workspace == callerOf(ctx).workspace && sb.backend == b &&
+		if sb.workspace == w && sb.backend == b &&
 			sb.app.environment == env && sb.App == req.GetAppName() && sb.Name == req.GetSandboxName() && !sb.hidden() &&
 			(sb.Status == "" || b == v2 && req.GetIncludeTerminated()) {
 			return pb.SandboxGetFromNameResponse_builder{SandboxId: sb.ID, Metadata: sb.metadata()}.Build(), nil
@@ -89,9 +90,10 @@ func (s *Server) list(ctx context.Context, b backend, req *pb.SandboxListRequest
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var page []*pb.SandboxInfo
+	w := callerOf(ctx).workspace
 	for _, sb := range slices.Backward(s.sandboxes) {
 		switch {
-		case sb.workspace != callerOf(ctx).workspace, sb.backend > b:
+		case sb.workspace != w, sb.backend > b:
 		case req.GetAppId() == "" && sb.app.environment != env, req.GetAppId() != "" && sb.app.id != req.GetAppId():
 		case req.GetBeforeTimestamp() != 0 && timestamp(sb.Created) >= req.GetBeforeTimestamp():
 		case sb.Status != "" && !req.GetIncludeFinished():
