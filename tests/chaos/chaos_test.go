@@ -9,7 +9,6 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -80,9 +79,10 @@ func TestChaos(t *testing.T) {
 	for _, line := range verdict.breaches() {
 		t.Error(line)
 	}
-	if calls := w.managers.coverage(); w.plan.thorough {
-		g.Expect(calls[sides{}]).To(BeEmpty(), "the manager was never killed at these calls")
-		g.Expect(calls[sides{before: true, after: true}]).To(ContainElements(slices.Concat(decisive...)))
+	if w.plan.thorough {
+		g.Expect(w.managers.coverage()[sides{}]).To(BeEmpty(), "the manager was never killed at these calls")
+		g.Expect(w.managers.spared()).To(BeEmpty(), "the manager was not killed on both sides of these decisive calls")
+		g.Expect(verdict.peaks).To(And(HaveLen(2), HaveEach(ceiling)), "a limit that was never reached proves nothing")
 	}
 }
 
@@ -105,7 +105,7 @@ func (w *world) churn() {
 	enough := await(storm, func() bool {
 		if time.Since(reported) > time.Minute {
 			reported = time.Now()
-			w.t.Logf("%d Pods have run, through %d faults", w.fleet.Started(), w.fired.total())
+			w.t.Logf("%d Pods have run, through %d faults. Decisive calls still to be killed at: %q", w.fleet.Started(), w.fired.total(), w.managers.spared())
 		}
 		return w.fleet.Started() >= w.plan.pods && w.fired.total() >= w.plan.faults && len(w.unfired(kinds)) == 0 && len(w.ranByKind()) == runnableKinds
 	})

@@ -6,15 +6,21 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// ranByKind counts the workloads that were started on an instance.
+// ranByKind counts the Pods that were started on an instance, each once.
 func (w *world) ranByKind() map[string]int {
-	runs, ran := w.fleet.Runs(), map[string]int{}
+	pods, ran := sets.New[types.UID](), map[string]int{}
+	for _, run := range w.fleet.Runs() {
+		pods.Insert(run.Pod)
+	}
 	w.history.mu.Lock()
 	defer w.history.mu.Unlock()
-	for _, run := range runs {
-		if pod := w.history.pods[run.Pod]; pod != nil && pod.Workload != "" && kindOf(pod.Workload) != doomed {
+	for uid := range pods {
+		if pod := w.history.pods[uid]; pod != nil && pod.Workload != "" && kindOf(pod.Workload) != doomed {
 			ran[kindOf(pod.Workload)]++
 		}
 	}
@@ -38,7 +44,7 @@ func (w *world) figures(v *verdict, took time.Duration) string {
 			fmt.Fprintf(&out, "%7d %s\n", counts[name], name)
 		}
 	}
-	list(fmt.Sprintf("In %s, %d Pods were made and %d ran:", took.Round(time.Second), len(v.pods), len(v.runs)), ran)
+	list(fmt.Sprintf("In %s, %d Pods were made and %d ran:", took.Round(time.Second), len(v.pods), w.fleet.Started()), ran)
 	list("The clouds made:", made)
 	list(fmt.Sprintf("%d faults fired:", w.fired.total()), w.fired.all())
 	list(fmt.Sprintf("Under limits of %d, the most at once was:", ceiling), v.peaks)

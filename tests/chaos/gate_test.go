@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path"
 	"strings"
 	"sync/atomic"
 
@@ -18,7 +19,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/uninstall"
 	"github.com/nebula/nebula/tests/testenv/release"
 )
@@ -61,9 +64,9 @@ func (g *gate) cut(down bool) {
 
 func (g *gate) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 	name := in.Header.Get(callerHeader)
-	lease := strings.Contains(in.URL.Path, "/namespaces/"+release.Namespace+"/leases")
+	caller, leadership := g.managers.named(name), strings.HasSuffix(in.URL.Path, "/leases/"+uninstall.LeaderLease)
 	switch {
-	case name == admission && strings.HasSuffix(in.URL.Path, "/leases/"+uninstall.LeaderLease):
+	case name == admission && leadership:
 		<-in.Context().Done()
 	case g.down.Load():
 		if name != admission {
@@ -72,12 +75,15 @@ func (g *gate) ServeHTTP(out http.ResponseWriter, in *http.Request) {
 		panic(http.ErrAbortHandler)
 	case in.Method == http.MethodGet:
 		g.proxy.ServeHTTP(out, in)
+	case caller == nil && leadership:
+		// The test frees the Lease early for the next manager, and a woken leader must not be the one to gain by that.
+		panic(http.ErrAbortHandler)
 	default:
-		g.write(out, in, g.managers.named(name), lease)
+		g.write(out, in, caller)
 	}
 }
 
-func (g *gate) write(out http.ResponseWriter, in *http.Request, caller *process, lease bool) {
+func (g *gate) write(out http.ResponseWriter, in *http.Request, caller *process) {
 	body, err := io.ReadAll(in.Body)
 	if err != nil {
 		panic(http.ErrAbortHandler)
@@ -89,6 +95,9 @@ func (g *gate) write(out http.ResponseWriter, in *http.Request, caller *process,
 	// A write that has left its caller lands, whatever becomes of the caller.
 	in = in.WithContext(context.WithoutCancel(in.Context()))
 	in.Body = io.NopCloser(bytes.NewReader(body))
+	if call == "DELETE pods" {
+		g.noteEviction(in.Context(), path.Base(in.URL.Path))
+	}
 	var reply *httptest.ResponseRecorder
 	g.managers.around(caller, call, func() {
 		reply = httptest.NewRecorder()
@@ -98,7 +107,7 @@ func (g *gate) write(out http.ResponseWriter, in *http.Request, caller *process,
 	case reply == nil:
 		panic(http.ErrAbortHandler)
 	case reply.Code >= http.StatusMultipleChoices:
-	case lease && caller != nil:
+	case caller != nil && strings.Contains(in.URL.Path, "/namespaces/"+release.Namespace+"/leases"):
 		g.managers.elected(caller)
 	case g.losing.Load():
 		g.dropped.Add(1)
@@ -109,9 +118,24 @@ func (g *gate) write(out http.ResponseWriter, in *http.Request, caller *process,
 	_, _ = reply.Body.WriteTo(out)
 }
 
-// resourceOf returns what a path is about, such as "pods/status".
-func resourceOf(path string) string {
-	parts := strings.Split(strings.TrimPrefix(path, "/"), "/")
+// noteEviction records a deletion that a manager begins, and does not merely complete, of a Pod that is not its own.
+// The watch could not tell it from one by the Pod's Job or ReplicaSet.
+func (g *gate) noteEviction(ctx context.Context, name string) {
+	for _, reader := range []client.Reader{g.history.cache, g.admin} { // the cache may be behind
+		pod := &corev1.Pod{}
+		err := reader.Get(ctx, client.ObjectKey{Namespace: tenant, Name: name}, pod)
+		if err != nil || pod.DeletionTimestamp != nil || pod.Labels[v1alpha1.LabelSandbox] != "" {
+			return
+		}
+	}
+	g.history.mu.Lock()
+	defer g.history.mu.Unlock()
+	g.history.evicted = append(g.history.evicted, name)
+}
+
+// resourceOf returns what a URL's path is about, such as "pods/status".
+func resourceOf(urlPath string) string {
+	parts := strings.Split(strings.TrimPrefix(urlPath, "/"), "/")
 	if parts[0] == "apis" {
 		parts = parts[1:]
 	}

@@ -36,14 +36,17 @@ type history struct {
 	// withdrawn is when each workload was deleted.
 	withdrawn map[string]time.Time
 	// wakes are the times in which an old leader ran beside the new one.
-	wakes  []*span
-	spills []string
-	diary  []string
+	wakes []*span
+	// evicted names the Pods that a manager had no business deleting.
+	evicted []string
+	spills  []string
+	diary   []string
 }
 
 type span struct{ from, until time.Time }
 
 type podRecord struct {
+	UID            types.UID
 	Name, Workload string
 	Once, Sandbox  bool
 	// Ungated is set once the Pod was let go to the scheduler, and Instance is what it was then said to have.
@@ -62,7 +65,7 @@ type podRecord struct {
 
 type claimRecord struct {
 	Name, Pool, Queue string
-	Pod               types.UID
+	UID, Pod          types.UID
 	// Attempts is the highest attempt that was saved.
 	Attempts int32
 	// Launches are the launches of a gang that it was part of.
@@ -110,14 +113,14 @@ func follow[T client.Object](w *world, h *history, kind T, saw func(obj T, gone 
 // pod and claim need the lock. A record may come before its object's first event.
 func (h *history) pod(uid types.UID) *podRecord {
 	if h.pods[uid] == nil {
-		h.pods[uid] = &podRecord{}
+		h.pods[uid] = &podRecord{UID: uid}
 	}
 	return h.pods[uid]
 }
 
 func (h *history) claim(uid types.UID) *claimRecord {
 	if h.claims[uid] == nil {
-		h.claims[uid] = &claimRecord{LetGo: map[int32]time.Time{}}
+		h.claims[uid] = &claimRecord{UID: uid, LetGo: map[int32]time.Time{}}
 	}
 	return h.claims[uid]
 }

@@ -52,8 +52,6 @@ type managers struct {
 	*world
 	webhookPort int
 	stop        func()
-	// vacant asks for the next manager.
-	vacant chan struct{}
 	// turn is held by the one fault that may set a trap.
 	turn sync.Mutex
 
@@ -62,8 +60,6 @@ type managers struct {
 	trap    *trap
 	// points has each point that a manager could have been killed at, and whether one was.
 	points map[point]bool
-	// exhaustive kills at every point the first time that it is reached.
-	exhaustive bool
 	// rival is set while an old leader lives, whose calls to a cloud cannot be told from the new one's.
 	rival bool
 }
@@ -72,9 +68,6 @@ type managers struct {
 func (m *managers) start() {
 	replica, err := m.spawn(admission, m.webhookPort)
 	m.Expect(err).NotTo(HaveOccurred())
-	m.mu.Lock()
-	m.exhaustive, m.vacant = m.plan.thorough, make(chan struct{}, 1)
-	m.mu.Unlock()
 	ctx, cancel := context.WithCancel(m.t.Context())
 	var supervising sync.WaitGroup
 	supervising.Go(func() { m.supervise(ctx) })
@@ -98,7 +91,7 @@ func (m *managers) supervise(ctx context.Context) {
 		m.mu.Unlock()
 		select {
 		case <-p.exited:
-		case <-m.vacant:
+		case <-p.paused:
 		case <-ctx.Done():
 			p.kill()
 		}
@@ -163,7 +156,7 @@ func (m *managers) reach(p *process, at point) bool {
 		sprung = nil
 	}
 	pause := sprung != nil && sprung.caught != nil
-	kill := !pause && (sprung != nil || m.exhaustive && !killed)
+	kill := !pause && (sprung != nil || m.plan.thorough && !killed)
 	m.points[at], p.deposed, m.rival = killed || kill, kill || pause, pause
 	m.mu.Unlock()
 
@@ -222,7 +215,7 @@ func (m *managers) pauseAt(ctx context.Context, at []point, length time.Duration
 	old := <-t.caught
 	_ = old.Signal(syscall.SIGSTOP)
 	m.history.note("%s was paused", old.name)
-	m.vacant <- struct{}{}
+	close(old.paused)
 	woken := await(ctx, func() bool { return m.leader() != nil }) && last(ctx, length)
 
 	asleep := m.history.wake()
@@ -264,6 +257,12 @@ func (m *managers) coverage() map[sides][]string {
 		}
 	}
 	return calls
+}
+
+// spared returns the decisive calls that no manager has been killed before, or none after.
+func (m *managers) spared() []string {
+	killed := m.coverage()[sides{before: true, after: true}]
+	return slices.DeleteFunc(slices.Concat(decisive...), func(call string) bool { return slices.Contains(killed, call) })
 }
 
 type sides struct{ before, after bool }

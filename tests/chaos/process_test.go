@@ -40,8 +40,9 @@ type processSettings struct {
 // process is a manager. It is a real process, so that a kill leaves it no last word and a pause stops all of it.
 type process struct {
 	*os.Process
-	name   string
-	exited chan struct{}
+	name string
+	// Closing either of these brings on the next manager.
+	exited, paused chan struct{}
 	// leading is set once it has the Lease, and deposed once it is killed or paused. The managers' lock guards both.
 	leading, deposed bool
 }
@@ -67,7 +68,7 @@ func (w *world) spawn(name string, webhookPort int) (*process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &process{Process: cmd.Process, name: name, exited: make(chan struct{})}
+	p := &process{Process: cmd.Process, name: name, exited: make(chan struct{}), paused: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
 		close(p.exited)

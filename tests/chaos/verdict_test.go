@@ -168,6 +168,9 @@ func (v *verdict) checkAttempts() {
 func clock(t time.Time) string { return t.Format("15:04:05.000") }
 
 func (v *verdict) checkPods() {
+	for _, name := range v.evicted {
+		v.breach(noHarm, "the manager deleted Pod %s", name)
+	}
 	for _, pod := range v.pods {
 		if withdrawn, ok := v.withdrawn[pod.Workload]; ok {
 			pod.excuse(withdrawn)

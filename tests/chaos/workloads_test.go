@@ -148,7 +148,8 @@ func (u *user) gang(name string) workload {
 func (u *user) deployment(name string) workload {
 	size, length := 2+u.dice.Int32N(7), upTo(u.dice, 5*time.Second)
 	if u.number < limitedUsers {
-		size = min(size, ceiling-1) // all its Pods must be able to run at once
+		// It holds what it has while it waits for the rest, so it must leave room for the other user under its limit.
+		size = min(size, ceiling/2)
 	}
 	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: tenant, Name: name}, Spec: appsv1.DeploymentSpec{
 		Replicas: &size, Selector: &metav1.LabelSelector{MatchLabels: map[string]string{workloadLabel: name}},
@@ -169,11 +170,11 @@ func (u *user) sandbox(name string) workload {
 		box.Labels = map[string]string{v1alpha1.LabelQueue: queue}
 	}
 	length, suspends := upTo(u.dice, 3*time.Second), u.dice.IntN(2) == 0
-	// A Sandbox whose Pod a fault has ended gets no other, and refuses to be resumed.
+	// A Sandbox whose Pod a fault has ended gets no other by itself, and may refuse to be resumed.
 	struck := func() bool { return u.history.count(name, func(r *podRecord) bool { return r.Struck }) > 0 }
 	suspend := func(ctx context.Context, on bool) bool {
-		err := u.admin.Patch(ctx, box, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"suspend":%t}}`, on)))
-		return struck() || u.must(err)
+		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"suspend":%t}}`, on))
+		return await(ctx, func() bool { return u.admin.Patch(ctx, box, patch) == nil || struck() }) // the faults reach admission too
 	}
 	reaches := func(ctx context.Context, n int, state func(*podRecord) bool) bool {
 		return await(ctx, func() bool { return u.history.count(name, state) >= n || struck() })

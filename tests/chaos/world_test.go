@@ -90,7 +90,7 @@ func newWorld(t *testing.T, p plan, seed uint64) *world {
 
 func (w *world) startClouds() {
 	var err error
-	w.fleet = &guest.Fleet{Around: w.managers.aroundCloud("agent:")}
+	w.fleet = guest.NewFleet(w.managers.aroundCloud("agent:"))
 	w.ec2, err = ec2cloud.Start(ec2cloud.Options{
 		Boot: w.fleet.BootMachine, Around: w.managers.aroundCloud(""), ShuttingDown: 100 * time.Millisecond, Retention: time.Minute, NoBuckets: true,
 	})
@@ -188,11 +188,14 @@ func (w *world) drain() {
 		w.Expect(w.admin.Create(ctx, providerSecret(provider+"-settings", map[string][]byte{"enabled": []byte("false")}))).To(Succeed())
 	}
 	// Each kill on the way starts the retirement again.
-	awaitFor(ctx, settleTime+when(w.plan.thorough, 2*settleTime), func() bool {
+	drained := awaitFor(ctx, settleTime+when(w.plan.thorough, 2*settleTime), func() bool {
 		var accounts corev1.SecretList
 		err := w.admin.List(ctx, &accounts, client.InNamespace(release.Namespace), client.HasLabels{v1alpha1.LabelAccountOf})
 		return err == nil && len(accounts.Items) == 0 && len(w.history.remains()) == 0
 	})
+	if !drained {
+		w.t.Error("the manager never emptied its accounts and let go of them")
+	}
 	w.managers.stop()
 }
 

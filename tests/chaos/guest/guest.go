@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nebula/nebula/internal/agent/server"
 	"github.com/nebula/nebula/internal/agent/wire"
@@ -35,12 +36,12 @@ type Run struct {
 
 // Fleet is all the guests of a test.
 type Fleet struct {
-	// Around is given each Start and Stop.
-	Around clouds.Around
+	around clouds.Around
 
 	mu        sync.Mutex
 	live      []*Guest
 	runs      []*Run
+	pods      sets.Set[types.UID]
 	addresses int
 }
 
@@ -57,6 +58,11 @@ type Guest struct {
 	status wire.Status
 	stale  chan struct{}
 	run    *Run
+}
+
+// NewFleet returns a fleet that gives around each Start and Stop.
+func NewFleet(around clouds.Around) *Fleet {
+	return &Fleet{around: around, pods: sets.New[types.UID]()}
 }
 
 func (f *Fleet) boot(g *Guest) *Guest {
@@ -101,11 +107,11 @@ func (f *Fleet) Runs() []Run {
 	return runs
 }
 
-// Started counts the Runs.
+// Started counts the Pods that have had a Run.
 func (f *Fleet) Started() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return len(f.runs)
+	return len(f.pods)
 }
 
 // Exec answers the one command that Nebula runs in a sandbox, as one that already has the agent would.

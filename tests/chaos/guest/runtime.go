@@ -44,7 +44,7 @@ func (g *Guest) change(edit func()) {
 
 func (r runtime) request(name string, edit func()) error {
 	err := errors.New("the request never arrived")
-	r.fleet.Around.Do(name, func() {
+	r.fleet.around.Do(name, func() {
 		r.change(func() { edit(); err = nil })
 	})
 	return err
@@ -61,6 +61,7 @@ func (r runtime) Start(_ context.Context, workload wire.Workload) error {
 			r.run.Env = append(r.run.Env, string(variable.Value))
 		}
 		r.fleet.runs = append(r.fleet.runs, r.run)
+		r.fleet.pods.Insert(r.run.Pod)
 		r.status.Started, r.status.Phase = true, corev1.PodRunning
 		r.status.Containers = []corev1.ContainerStatus{{
 			Name: container.Name, Image: container.Image, Ready: true, Started: new(true),
