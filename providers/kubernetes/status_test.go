@@ -62,7 +62,10 @@ func TestOnlyAPodThatFinishedByItselfSucceeds(t *testing.T) {
 			for _, change := range tc.changes {
 				change(pod)
 			}
-			NewWithT(t).Expect(statusOf(pod)).
+			g := NewWithT(t)
+			mirrored, err := trim(pod) // Status sees only what the watch has kept
+			g.Expect(err).NotTo(HaveOccurred())
+			g.Expect(statusOf(mirrored.(*corev1.Pod))).
 				To(And(HaveField("Phase", tc.phase), HaveField("Interrupted", tc.interrupted), HaveField("Reason", tc.reason)))
 		})
 	}

@@ -177,7 +177,7 @@ func podToken(obj any) ([]string, error) {
 // trim drops what is never read from the mirror, which is most of an object.
 func trim(obj any) (any, error) {
 	if pod, ok := obj.(*corev1.Pod); ok {
-		pod.ManagedFields, pod.Spec = nil, corev1.PodSpec{NodeName: pod.Spec.NodeName}
+		pod.ManagedFields, pod.Spec = nil, corev1.PodSpec{NodeName: pod.Spec.NodeName, RestartPolicy: pod.Spec.RestartPolicy}
 	}
 	return obj, nil
 }
