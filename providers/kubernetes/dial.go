@@ -20,6 +20,7 @@ func (m *member) Dial(ctx context.Context, ref providers.Ref, port int32) (io.Re
 	return m.dial(ctx, target, port)
 }
 
+// dial keeps a nil *forward.Conn from becoming a connection that is not nil.
 func (m *member) dial(ctx context.Context, target *url.URL, port int32) (io.ReadWriteCloser, error) {
 	conn, err := forward.Dial(ctx, m.config, target, port)
 	if err != nil {

@@ -17,20 +17,18 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
-var _ providers.DiskKeeper = (*member)(nil)
-
 const (
-	// annotationHomeDisk tells the member's administrator whose claim this is.
+	// annotationHomeDisk tells the member's administrator whose PVC this is.
 	annotationHomeDisk = v1alpha1.Group + "/home-disk"
-	// annotationDisks marks a namespace that has had a claim. Only there must Nebula be allowed to list them.
+	// annotationDisks marks a namespace that has had a PVC. Only there must Nebula be allowed to list them.
 	annotationDisks = v1alpha1.Group + "/disks"
 	// diskGroup is the group that may write to a disk, unless the Pod names another.
 	diskGroup = 65534
 )
 
-func claimName(key providers.DiskKey) string { return "nebula-disk-" + string(key) }
+func pvcName(key providers.DiskKey) string { return "nebula-disk-" + string(key) }
 
-// diskError keeps a role that is older than disks from ruling the member out for the Pods that have none.
+// diskError keeps a role without the rights for disks from ruling the member out for the Pods that have none.
 func diskError(err error) error {
 	if apierrors.IsForbidden(err) {
 		return providers.WithScope(classify(err), v1alpha1.ScopeClaim)
@@ -48,15 +46,15 @@ func shareDisks(pod *corev1.Pod) {
 	}
 }
 
-// ensureClaims checks the claims of a launch's disks, and makes those that are new. Their namespace is reserved.
-func (m *member) ensureClaims(ctx context.Context, namespace string, disks []providers.Disk) error {
+// ensurePVCs checks the PVCs of a launch's disks, and makes those that are new. Their namespace is reserved.
+func (m *member) ensurePVCs(ctx context.Context, namespace string, disks []providers.Disk) error {
 	for _, disk := range disks {
-		claim, err := m.core.PersistentVolumeClaims(namespace).Get(ctx, claimName(disk.Key), metav1.GetOptions{})
+		pvc, err := m.core.PersistentVolumeClaims(namespace).Get(ctx, pvcName(disk.Key), metav1.GetOptions{})
 		missing := apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
 		switch {
 		case missing && disk.New:
-			err = m.createClaim(ctx, namespace, disk)
-		case missing, err == nil && !disk.New && !intact(claim):
+			err = m.createPVC(ctx, namespace, disk)
+		case missing, err == nil && !disk.New && !intact(pvc):
 			return providers.DiskLostError{Disk: disk}
 		}
 		if err != nil {
@@ -66,12 +64,12 @@ func (m *member) ensureClaims(ctx context.Context, namespace string, disks []pro
 	return nil
 }
 
-// intact reports whether a claim that has held data still leads to it. An unbound one would get an empty volume.
-func intact(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.DeletionTimestamp == nil && claim.Spec.VolumeName != "" && claim.Status.Phase != corev1.ClaimLost
+// intact reports whether a PVC that has held data still leads to it. An unbound one would get an empty volume.
+func intact(pvc *corev1.PersistentVolumeClaim) bool {
+	return pvc.DeletionTimestamp == nil && pvc.Spec.VolumeName != "" && pvc.Status.Phase != corev1.ClaimLost
 }
 
-func (m *member) createClaim(ctx context.Context, namespace string, disk providers.Disk) error {
+func (m *member) createPVC(ctx context.Context, namespace string, disk providers.Disk) error {
 	// The mark comes first, so that no sweep takes the namespace for empty.
 	mark := patch{Metadata: metadataPatch{Annotations: map[string]string{annotationDisks: "true"}}}
 	if _, err := m.core.Namespaces().Patch(ctx, namespace, types.MergePatchType, mark.bytes(), metav1.PatchOptions{}); err != nil {
@@ -79,7 +77,7 @@ func (m *member) createClaim(ctx context.Context, namespace string, disk provide
 	}
 	_, err := m.core.PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:        claimName(disk.Key),
+			Name:        pvcName(disk.Key),
 			Labels:      map[string]string{providers.TagInstall: m.install, providers.TagDisk: string(disk.Key)},
 			Annotations: map[string]string{annotationHomeDisk: disk.Namespace + "/" + disk.Name},
 		},
@@ -96,40 +94,40 @@ func (m *member) createClaim(ctx context.Context, namespace string, disk provide
 	return err
 }
 
-// awaitsClaims reports whether the scheduler has turned a Pod down only because its claims are too new.
-func awaitsClaims(message string) bool {
+// awaitsPVCs reports whether the scheduler has turned a Pod down only because its PVCs are too new.
+func awaitsPVCs(message string) bool {
 	return strings.Contains(message, "unbound immediate PersistentVolumeClaims") || strings.Contains(message, `persistentvolumeclaim "`)
 }
 
-// AttachDisks implements providers.DiskKeeper. The scheduler binds a Pod's claims before it binds the Pod.
+// AttachDisks implements providers.DiskKeeper. The scheduler binds a Pod's PVCs before it binds the Pod.
 func (m *member) AttachDisks(_ context.Context, _ providers.Ref, disks []providers.Disk) ([]string, error) {
 	ids := make([]string, len(disks))
 	for i, disk := range disks {
-		ids[i] = m.namespaceFor(disk.Namespace) + "/" + claimName(disk.Key)
+		ids[i] = m.namespaceFor(disk.Namespace) + "/" + pvcName(disk.Key)
 	}
 	return ids, nil
 }
 
-// listClaims returns this install's claims with a label. Labels can be copied, so each must also be where Launch puts it.
-func (m *member) listClaims(ctx context.Context, label string) ([]corev1.PersistentVolumeClaim, error) {
+// listPVCs returns this install's PVCs with a label. Labels can be copied, so each must also be where Launch puts it.
+func (m *member) listPVCs(ctx context.Context, label string) ([]corev1.PersistentVolumeClaim, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	list, err := m.core.PersistentVolumeClaims(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: m.selector() + "," + label})
 	if err != nil {
 		return nil, diskError(err)
 	}
-	return slices.DeleteFunc(list.Items, func(claim corev1.PersistentVolumeClaim) bool {
-		tenant, _, _ := strings.Cut(claim.Annotations[annotationHomeDisk], "/")
-		return claim.Name != claimName(providers.DiskKey(claim.Labels[providers.TagDisk])) || claim.Namespace != m.namespaceFor(tenant)
+	return slices.DeleteFunc(list.Items, func(pvc corev1.PersistentVolumeClaim) bool {
+		tenant, _, _ := strings.Cut(pvc.Annotations[annotationHomeDisk], "/")
+		return pvc.Name != pvcName(providers.DiskKey(pvc.Labels[providers.TagDisk])) || pvc.Namespace != m.namespaceFor(tenant)
 	}), nil
 }
 
-// ListDisks implements providers.DiskKeeper. It leaves out a claim that has lost its volume, until it is restored.
+// ListDisks implements providers.DiskKeeper. It leaves out a PVC that has lost its volume, until it is restored.
 func (m *member) ListDisks(ctx context.Context) (refs []providers.DiskRef, _ error) {
-	claims, err := m.listClaims(ctx, providers.TagDisk)
-	for _, claim := range claims {
-		if claim.DeletionTimestamp == nil && claim.Status.Phase != corev1.ClaimLost {
-			refs = append(refs, providers.DiskRef{Key: providers.DiskKey(claim.Labels[providers.TagDisk])})
+	pvcs, err := m.listPVCs(ctx, providers.TagDisk)
+	for _, pvc := range pvcs {
+		if pvc.DeletionTimestamp == nil && pvc.Status.Phase != corev1.ClaimLost {
+			refs = append(refs, providers.DiskRef{Key: providers.DiskKey(pvc.Labels[providers.TagDisk])})
 		}
 	}
 	return refs, err
@@ -137,15 +135,15 @@ func (m *member) ListDisks(ctx context.Context) (refs []providers.DiskRef, _ err
 
 // DeleteDisk implements providers.DiskKeeper. What then becomes of the volume is its StorageClass's to say.
 func (m *member) DeleteDisk(ctx context.Context, ref providers.DiskRef) error {
-	claims, err := m.listClaims(ctx, providers.TagDisk+"="+string(ref.Key))
-	if err != nil || len(claims) == 0 {
+	pvcs, err := m.listPVCs(ctx, providers.TagDisk+"="+string(ref.Key))
+	if err != nil || len(pvcs) == 0 {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	for _, claim := range claims {
-		if claim.DeletionTimestamp == nil {
-			err := m.core.PersistentVolumeClaims(claim.Namespace).Delete(ctx, claim.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &claim.UID}})
+	for _, pvc := range pvcs {
+		if pvc.DeletionTimestamp == nil {
+			err := m.core.PersistentVolumeClaims(pvc.Namespace).Delete(ctx, pvc.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pvc.UID}})
 			if err != nil && !apierrors.IsNotFound(err) {
 				return diskError(err)
 			}
@@ -154,11 +152,11 @@ func (m *member) DeleteDisk(ctx context.Context, ref providers.DiskRef) error {
 	return providers.RetryAfter(fmt.Errorf("%w: the member cluster is deleting the claim", providers.ErrThrottled), time.Second)
 }
 
-// hasClaims reports whether removing a namespace would take a disk with it.
-func (m *member) hasClaims(ctx context.Context, ns *corev1.Namespace) (bool, error) {
+// hasPVCs reports whether removing a namespace would take a disk with it.
+func (m *member) hasPVCs(ctx context.Context, ns *corev1.Namespace) (bool, error) {
 	if !metav1.HasAnnotation(ns.ObjectMeta, annotationDisks) {
 		return false, nil
 	}
-	claims, err := m.core.PersistentVolumeClaims(ns.Name).List(ctx, metav1.ListOptions{Limit: 1})
-	return err == nil && len(claims.Items) > 0, err
+	pvcs, err := m.core.PersistentVolumeClaims(ns.Name).List(ctx, metav1.ListOptions{Limit: 1})
+	return err == nil && len(pvcs.Items) > 0, err
 }

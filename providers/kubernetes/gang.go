@@ -41,7 +41,7 @@ func (m *member) Address(ctx context.Context, ref providers.Ref, pod *corev1.Pod
 		if err != nil {
 			return "", err
 		}
-		if err := m.release(ctx, ref, remote, volumes, []*corev1.Secret{gateSecret(remote, in.RegistryAuth)}, annotationAddressed); err != nil {
+		if err := m.unblock(ctx, ref, remote, volumes, []*corev1.Secret{gateSecret(remote, in.RegistryAuth)}, annotationAddressed); err != nil {
 			return "", err
 		}
 	}

@@ -23,6 +23,12 @@ import (
 // Name is what NodePools call the provider.
 const Name = "kubernetes"
 
+// The keys of a member's Secrets, beside kubeconfigKeys.
+const (
+	settingPrices  = "prices"
+	settingNetwork = "network"
+)
+
 // callTimeout bounds each operation on a member, and the wait for a stream to open. A create whose
 // reply was lost can land until it passes, so it must not exceed the manager's wait for a lost reply.
 const callTimeout = 30 * time.Second
@@ -50,11 +56,14 @@ type Driver struct{}
 
 var (
 	_ providers.Driver      = Driver{}
+	_ providers.Tunneler    = Driver{}
 	_ providers.FileUpdater = (*member)(nil)
 	_ providers.Attacher    = (*member)(nil)
 	_ providers.Addresser   = (*member)(nil)
-	_ room.Reporter         = (*member)(nil)
+	_ providers.Meter       = (*member)(nil)
+	_ providers.DiskKeeper  = (*member)(nil)
 	_ providers.Cleaner     = (*member)(nil)
+	_ room.Reporter         = (*member)(nil)
 )
 
 // Name implements providers.Driver.

@@ -20,8 +20,6 @@ import (
 // meterReuse is how long one list of the member's metrics answers for all its Pods.
 const meterReuse = 5 * time.Second
 
-var _ providers.Meter = (*member)(nil)
-
 // meter is the member's latest resource metrics. They come from its metrics API, since its kubelets' own
 // can be had only with nodes/proxy, which is a right to run commands in every Pod.
 type meter struct {
@@ -42,7 +40,8 @@ func (m *member) ResourceMetrics(ctx context.Context, ref providers.Ref) (io.Rea
 			return nil, err
 		}
 		list, err := m.listMetrics(ctx)
-		if m.meter.listed, m.meter.failure = time.Now(), err; err == nil {
+		m.meter.listed, m.meter.failure = time.Now(), err
+		if err == nil {
 			m.meter.record(list)
 		}
 	}

@@ -168,7 +168,7 @@ func (m *member) removeIfEmpty(ctx context.Context, ns *corev1.Namespace) error 
 	if err != nil || len(pods.Items) > 0 {
 		return err
 	}
-	if kept, err := m.hasClaims(ctx, ns); kept || err != nil {
+	if kept, err := m.hasPVCs(ctx, ns); kept || err != nil {
 		return err
 	}
 	// A launch that began since the namespace was read has changed its version by reserving it.

@@ -2,7 +2,6 @@ package kubernetes
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/room"
 	"github.com/nebula/nebula/providers"
 )
@@ -74,7 +74,7 @@ func remotePod(req providers.LaunchRequest, namespace string) (*corev1.Pod, erro
 	}
 	for _, volume := range spec.Volumes {
 		if disk, ok := req.DiskFor(&volume); ok {
-			volume.VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(disk.Key)}}
+			volume.VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: pvcName(disk.Key)}}
 			pod.Spec.Volumes = append(pod.Spec.Volumes, volume)
 			shareDisks(pod)
 			continue
@@ -85,7 +85,7 @@ func remotePod(req providers.LaunchRequest, namespace string) (*corev1.Pod, erro
 		}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, remote)
 	}
-	for c := range containers(pod) {
+	for _, c := range podspec.Containers(pod) {
 		c.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{
 			LocalObjectReference: corev1.LocalObjectReference{Name: envSecret(gate, c.Name)},
 		}}}
@@ -102,7 +102,7 @@ const envVisibleGPUs = "NVIDIA_VISIBLE_DEVICES"
 
 // hideOtherGPUs leaves that choice to the member's device plugin, which sets the variable for the containers that have a GPU limit.
 func hideOtherGPUs(pod *corev1.Pod) {
-	for c := range containers(pod) {
+	for _, c := range podspec.Containers(pod) {
 		c.Env = slices.DeleteFunc(c.Env, func(env corev1.EnvVar) bool { return env.Name == envVisibleGPUs })
 		if limit := c.Resources.Limits[v1alpha1.ResourceGPU]; limit.IsZero() {
 			c.Env = append(c.Env, corev1.EnvVar{Name: envVisibleGPUs, Value: "void"})
@@ -123,7 +123,7 @@ func checkUnprivileged(pod *corev1.Pod) error {
 	if result := policy.AggregateCheckResults(evaluator.EvaluatePod(baseline, &metav1.ObjectMeta{}, &pod.Spec)); !result.Allowed {
 		return invalid("member clusters allow only the baseline Pod Security Standard; remove %s", result.ForbiddenDetail())
 	}
-	for c := range containers(pod) {
+	for _, c := range podspec.Containers(pod) {
 		for _, env := range c.Env {
 			if from := env.ValueFrom; from != nil && (from.SecretKeyRef != nil || from.ConfigMapKeyRef != nil) {
 				return invalid("container %s: variable %s would be read from the member cluster", c.Name, env.Name)
@@ -164,7 +164,7 @@ func addGPUs(pod *corev1.Pod, needs providers.Needs) {
 		return
 	}
 	pod.Spec.Tolerations = []corev1.Toleration{room.GPUToleration}
-	for c := range containers(pod) {
+	for _, c := range podspec.Containers(pod) {
 		if count := c.Resources.Limits[v1alpha1.ResourceGPU]; !count.IsZero() {
 			return
 		}
@@ -192,7 +192,7 @@ func versionedFields(pod *corev1.Pod) sets.Set[string] {
 			fields.Insert("image volumes")
 		}
 	}
-	for c := range containers(pod) {
+	for _, c := range podspec.Containers(pod) {
 		if len(c.RestartPolicyRules) > 0 {
 			fields.Insert("restartPolicyRules")
 		}
@@ -203,16 +203,4 @@ func versionedFields(pod *corev1.Pod) sets.Set[string] {
 		}
 	}
 	return fields
-}
-
-func containers(pod *corev1.Pod) iter.Seq[*corev1.Container] {
-	return func(yield func(*corev1.Container) bool) {
-		for _, list := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-			for i := range list {
-				if !yield(&list[i]) {
-					return
-				}
-			}
-		}
-	}
 }

@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	settingPrices  = "prices"
-	settingNetwork = "network"
-
 	maxUnitPrice = 1000
 	// maxPrice keeps the price of an absurd request from overflowing.
 	maxPrice = 1e9

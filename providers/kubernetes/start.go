@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -33,18 +34,18 @@ func (m *member) Start(ctx context.Context, ref providers.Ref, pod *corev1.Pod, 
 	}
 	if addressed(remote) {
 		// The gate is open already, and it is the variables that let the Pod run.
-		return m.release(ctx, ref, remote, first, variables, annotationStarted)
+		return m.unblock(ctx, ref, remote, first, variables, annotationStarted)
 	}
 	for _, secret := range variables {
 		first = append(first, []*corev1.Secret{secret})
 	}
-	return m.release(ctx, ref, remote, first, []*corev1.Secret{gateSecret(remote, in.RegistryAuth)}, annotationStarted)
+	return m.unblock(ctx, ref, remote, first, []*corev1.Secret{gateSecret(remote, in.RegistryAuth)}, annotationStarted)
 }
 
-// release adds the finalizer and the first Secrets, and then, unless the Pod was stopped meanwhile, the last.
+// unblock adds the finalizer and the first Secrets, and then, unless the Pod was stopped meanwhile, the last.
 // It writes in parallel, because the kubelet doubles its pause each time it finds a volume missing. The
 // annotation records that all is there, and makes the kubelet look again at once.
-func (m *member) release(ctx context.Context, ref providers.Ref, remote *corev1.Pod, first [][]*corev1.Secret, last []*corev1.Secret, annotation string) error {
+func (m *member) unblock(ctx context.Context, ref providers.Ref, remote *corev1.Pod, first [][]*corev1.Secret, last []*corev1.Secret, annotation string) error {
 	var writes errgroup.Group
 	writes.SetLimit(parallelWrites)
 	var latest *corev1.Pod
@@ -71,7 +72,7 @@ func (m *member) release(ctx context.Context, ref providers.Ref, remote *corev1.
 }
 
 func startable(pod *corev1.Pod) bool {
-	return !metav1.HasAnnotation(pod.ObjectMeta, annotationStarted) && !stopped(pod) && pod.DeletionTimestamp == nil && !finished(pod)
+	return !metav1.HasAnnotation(pod.ObjectMeta, annotationStarted) && !stopped(pod) && pod.DeletionTimestamp == nil && !podspec.Finished(pod)
 }
 
 func (m *member) putSecrets(ctx context.Context, secrets ...*corev1.Secret) error {
@@ -128,7 +129,7 @@ func inputSecrets(remote, pod *corev1.Pod, in providers.Inputs) (volumes [][]*co
 			volumes = append(volumes, secrets)
 		}
 	}
-	for c := range containers(pod) {
+	for _, c := range podspec.Containers(pod) {
 		secret := newSecret(remote, envSecret(remote.Annotations[annotationGate], c.Name))
 		secret.Immutable = new(true)
 		for _, env := range in.Env[c.Name] {

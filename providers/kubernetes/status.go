@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -43,7 +44,7 @@ func statusOf(pod *corev1.Pod) providers.Status {
 	}
 	// No kubelet will report the end of a Pod that was never scheduled.
 	abandoned := pod.DeletionTimestamp != nil && pod.Spec.NodeName == ""
-	if !finished(pod) && !abandoned {
+	if !podspec.Finished(pod) && !abandoned {
 		return status
 	}
 	// A kubelet can publish the final phase one write ahead of the exit codes. Only a Pod that was
@@ -117,7 +118,7 @@ func containerStatuses(pod *corev1.Pod, remote []corev1.ContainerStatus) []corev
 		if awaitsVariables(pod, status) {
 			status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 		}
-		if finished(pod) && betweenRestarts(status) {
+		if podspec.Finished(pod) && betweenRestarts(status) {
 			// The restart that it is waiting for will not come, so its last exit is its result.
 			status.State, status.LastTerminationState = status.LastTerminationState, corev1.ContainerState{}
 		}
@@ -148,10 +149,6 @@ func running(pod *corev1.Pod) bool {
 
 func anyContainer(pod *corev1.Pod, is func(corev1.ContainerStatus) bool) bool {
 	return slices.ContainsFunc(pod.Status.InitContainerStatuses, is) || slices.ContainsFunc(pod.Status.ContainerStatuses, is)
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {

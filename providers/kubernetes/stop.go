@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
+	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/providers"
 )
 
@@ -27,7 +28,7 @@ func (m *member) Stop(ctx context.Context, ref providers.Ref, grace time.Duratio
 	stopBy := time.Now().Add(grace)
 	return retry.RetryOnConflict(conflictRetry, func() error {
 		pod, err := m.get(ctx, ref)
-		if err != nil || finished(pod) {
+		if err != nil || podspec.Finished(pod) {
 			return err
 		}
 		if earlier, err := time.Parse(time.RFC3339, pod.Annotations[annotationStopBy]); err == nil && earlier.Sub(stopBy) <= graceTolerance {

@@ -26,22 +26,22 @@ var errNotSynced = errors.New("the member cluster's Pods have not been listed ye
 type watcher struct {
 	pods    cache.SharedIndexInformer
 	tracker *room.Tracker
-	// The sights are apart so that trouble with the room does not hide what the Pods are doing.
-	podSight, roomSight *sight
+	// These are apart so that trouble with the room does not hide what the Pods are doing.
+	podHealth, roomHealth *watchHealth
 }
 
 func newWatcher(config *rest.Config, selector string, guest func(*corev1.Pod) string) (*watcher, error) {
-	w := &watcher{podSight: newSight(), roomSight: newSight()}
-	connect := func(s *sight) (*corev1client.CoreV1Client, error) {
+	w := &watcher{podHealth: newWatchHealth(), roomHealth: newWatchHealth()}
+	connect := func(health *watchHealth) (*corev1client.CoreV1Client, error) {
 		observed := rest.CopyConfig(config)
-		observed.Wrap(s.observe)
+		observed.Wrap(health.observe)
 		return corev1client.NewForConfig(observed)
 	}
-	podClient, err := connect(w.podSight)
+	podClient, err := connect(w.podHealth)
 	if err != nil {
 		return nil, err
 	}
-	roomClient, err := connect(w.roomSight)
+	roomClient, err := connect(w.roomHealth)
 	if err != nil {
 		return nil, err
 	}
@@ -53,11 +53,13 @@ func newWatcher(config *rest.Config, selector string, guest func(*corev1.Pod) st
 	return w, errors.Join(err, w.pods.SetTransform(trim))
 }
 
-func (w *watcher) failing() bool { return w.podSight.failure() != nil || w.roomSight.failure() != nil }
+func (w *watcher) failing() bool {
+	return w.podHealth.failure() != nil || w.roomHealth.failure() != nil
+}
 
 // stale returns why the mirror of the Pods may be out of date, or nil.
 func (w *watcher) stale() error {
-	failure := w.podSight.failure()
+	failure := w.podHealth.failure()
 	switch {
 	case failure != nil:
 		return fmt.Errorf("watching the member cluster's Pods: %w", failure)
@@ -150,8 +152,8 @@ func (m *member) Run(ctx context.Context, notify func(providers.Event)) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-w.roomSight.changed:
-		case <-w.podSight.changed:
+		case <-w.roomHealth.changed:
+		case <-w.podHealth.changed:
 			lookAgain()
 		}
 		// This does not wait for a list: that the member is down is all there is to know of its offers.
