@@ -65,16 +65,16 @@ func (d Driver) Open(cfg providers.Config) (providers.Provider, error) {
 		return nil, err
 	}
 	p := &provider{
-		install:    cfg.InstallID,
-		installKey: cfg.InstallKey,
-		agentPath:  filepath.Join(d.AgentDir, agentclient.Binary),
-		settings:   settings,
-		login:      login,
-		priceList:  newPriceList(login.config),
-		log:        cfg.Log,
-		enabled:    memo[struct{}, []string]{keep: time.Hour},
-		regions:    map[string]*region{},
-		notify:     func(providers.Event) {},
+		install:        cfg.InstallID,
+		installKey:     cfg.InstallKey,
+		agentPath:      filepath.Join(d.AgentDir, agentclient.Binary),
+		settings:       settings,
+		login:          login,
+		priceList:      newPriceList(login.config),
+		log:            cfg.Log,
+		enabledRegions: memo[struct{}, []string]{keep: time.Hour},
+		regions:        map[string]*region{},
+		notify:         func(providers.Event) {},
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p, nil
@@ -93,7 +93,7 @@ type provider struct {
 	life context.Context
 	end  context.CancelFunc
 
-	enabled memo[struct{}, []string]
+	enabledRegions memo[struct{}, []string]
 
 	mu      sync.Mutex
 	regions map[string]*region
@@ -103,6 +103,9 @@ type provider struct {
 }
 
 var (
+	_ providers.Tunneler      = Driver{}
+	_ providers.Cataloger     = (*provider)(nil)
+	_ providers.DiskKeeper    = (*provider)(nil)
 	_ providers.FileUpdater   = (*provider)(nil)
 	_ providers.Attacher      = (*provider)(nil)
 	_ providers.Addresser     = (*provider)(nil)

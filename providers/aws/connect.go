@@ -8,7 +8,7 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
-// Connect signs in as the provider would with these settings, for the packages below this one.
+// Connect signs in as the provider would with these settings, for package groups.
 func Connect(ctx context.Context, raw providers.Settings) (sdk.Config, error) {
 	settings, err := parseSettings(raw)
 	if err != nil {

@@ -20,8 +20,6 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
-var _ providers.DiskKeeper = (*provider)(nil)
-
 // volumePageSize is the most that DescribeVolumes takes.
 const volumePageSize = 500
 
@@ -29,15 +27,10 @@ const volumePageSize = 500
 func deviceName(n int) string { return "/dev/xvd" + string(rune('f'+n)) }
 
 func keyOf(volume types.Volume) providers.DiskKey {
-	for _, tag := range volume.Tags {
-		if sdk.ToString(tag.Key) == providers.TagDisk {
-			return providers.DiskKey(sdk.ToString(tag.Value))
-		}
-	}
-	return ""
+	return providers.DiskKey(tagValue(volume.Tags, providers.TagDisk))
 }
 
-// diskError keeps a policy that is older than disks from ruling a region out for the Pods that have none.
+// diskError keeps a policy without the volume actions from ruling a region out for the Pods that have none.
 func diskError(err error) error {
 	if codeOf(err) != "UnauthorizedOperation" {
 		return translate(err)
@@ -157,7 +150,7 @@ func attachedAs(volume types.Volume, instanceID string) string {
 
 // createVolume may be repeated while EC2 does not show the volume: the token makes it one.
 func (r *region) createVolume(ctx context.Context, disk providers.Disk, zone string) error {
-	tags := map[string]string{"Name": fmt.Sprintf("%.255s", "nebula/"+disk.Namespace+"/"+disk.Name)}
+	tags := map[string]string{"Name": nameTag(disk.Namespace, disk.Name)}
 	maps.Copy(tags, r.sharedTags(""))
 	tags[providers.TagDisk] = string(disk.Key)
 	_, err := r.ec2.CreateVolume(ctx, &ec2.CreateVolumeInput{
@@ -170,6 +163,7 @@ func (r *region) createVolume(ctx context.Context, disk providers.Disk, zone str
 // attachVolume drops the errors which say that EC2 is not ready, or has attached the volume and does not show it yet.
 func (r *region) attachVolume(ctx context.Context, volumeID *string, instanceID, device string) error {
 	_, err := r.ec2.AttachVolume(ctx, &ec2.AttachVolumeInput{VolumeId: volumeID, InstanceId: &instanceID, Device: &device})
+	// EC2 has no code of its own for a device name that is taken.
 	if codeOf(err) == "InvalidParameterValue" && strings.Contains(err.Error(), "already in use") {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/smithy-go"
 
@@ -106,4 +107,9 @@ func except(err error, codes ...string) error {
 // misconfigured is the refusal of a region that can launch nothing until its settings change.
 func misconfigured(format string, args ...any) error {
 	return providers.WithScope(fmt.Errorf("%w: %s", providers.ErrInvalidRequest, fmt.Sprintf(format, args...)), v1alpha1.ScopeRegion)
+}
+
+// notYet asks for a call to be repeated when EC2 has caught up with something that was just made.
+func notYet(what string) error {
+	return providers.RetryAfter(fmt.Errorf("%w: EC2 does not show %s yet", providers.ErrThrottled, what), time.Second)
 }

@@ -17,6 +17,8 @@ import (
 // tagGang marks the security group and the launch templates of one launch of a gang.
 const tagGang = v1alpha1.Group + "/gang-launch"
 
+func gangOf(tags []types.Tag) string { return tagValue(tags, tagGang) }
+
 // Address implements providers.Addresser. The Pod has the machine's network, and so its private address.
 func (p *provider) Address(ctx context.Context, ref providers.Ref, _ *corev1.Pod, _ providers.Inputs) (string, error) {
 	m, err := p.machine(ctx, ref)
@@ -82,9 +84,10 @@ func (r *region) ensureGangGroup(ctx context.Context, vpc, gang string) (string,
 		return "", err
 	}
 	for _, rule := range shown[0].IpPermissionsEgress {
-		if rule.UserIdGroupPairs = nil; len(rule.IpRanges)+len(rule.Ipv6Ranges) == 0 {
+		if len(rule.IpRanges)+len(rule.Ipv6Ranges) == 0 {
 			continue
 		}
+		rule.UserIdGroupPairs = nil // the members may share a rule with the ranges, and must stay
 		_, err := r.ec2.RevokeSecurityGroupEgress(ctx, &ec2.RevokeSecurityGroupEgressInput{GroupId: &id, IpPermissions: []types.IpPermission{rule}})
 		if err := done(err); err != nil {
 			return "", err

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nebula/nebula/internal/pause"
 )
@@ -47,7 +45,8 @@ func (g *gangs) idle(shown []string, now time.Time, patience time.Duration) map[
 	defer g.mu.Unlock()
 	exists := map[string]bool{}
 	for _, gang := range shown {
-		if exists[gang] = true; g.used[gang].IsZero() {
+		exists[gang] = true
+		if g.used[gang].IsZero() {
 			g.used[gang] = now
 		}
 	}
@@ -56,20 +55,12 @@ func (g *gangs) idle(shown []string, now time.Time, patience time.Duration) map[
 		if now.Sub(used) < patience {
 			continue
 		}
-		if idle[gang] = true; !exists[gang] {
+		idle[gang] = true
+		if !exists[gang] {
 			delete(g.used, gang)
 		}
 	}
 	return idle
-}
-
-func gangOf(tags []types.Tag) string {
-	for _, tag := range tags {
-		if sdk.ToString(tag.Key) == tagGang {
-			return sdk.ToString(tag.Value)
-		}
-	}
-	return ""
 }
 
 // keepSweepingGangs does not wait for launches to pause, as keepTidy does: a busy region needs it most.
@@ -129,8 +120,7 @@ func (r *region) sweepGangs(ctx context.Context, now time.Time, patience time.Du
 	for _, template := range templates {
 		if idle[gangOf(template.Tags)] {
 			r.shared.templates.drop(sdk.ToString(template.LaunchTemplateName))
-			_, deleteErr := r.ec2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: template.LaunchTemplateId})
-			err = errors.Join(err, except(deleteErr, "InvalidLaunchTemplateId.NotFound"))
+			err = errors.Join(err, r.deleteTemplate(ctx, template.LaunchTemplateId))
 		}
 	}
 	return held, err

@@ -134,7 +134,10 @@ func (r *region) fleetFor(ctx context.Context, req providers.LaunchRequest) (*ec
 	}
 
 	userData := vm.NewIdentity(r.account.installKey, req.Key).UserData(vm.Options{Silence: r.account.settings.silence, FirstContact: firstContact})
-	tags := map[string]string{"Name": nameTag(req)}
+	tags := map[string]string{"Name": "nebula"}
+	if req.Pod != nil {
+		tags["Name"] = nameTag(req.Pod.Namespace, req.Pod.Name)
+	}
 	maps.Copy(tags, r.settings.Tags)
 	maps.Copy(tags, req.Key.Tags())
 	input := &ec2.CreateFleetInput{
@@ -158,13 +161,6 @@ func (r *region) fleetFor(ctx context.Context, req providers.LaunchRequest) (*ec
 		input.OnDemandOptions = &types.OnDemandOptionsRequest{AllocationStrategy: types.FleetOnDemandAllocationStrategyLowestPrice}
 	}
 	return input, nil
-}
-
-func nameTag(req providers.LaunchRequest) string {
-	if req.Pod == nil {
-		return "nebula"
-	}
-	return fmt.Sprintf("%.255s", "nebula/"+req.Pod.Namespace+"/"+req.Pod.Name)
 }
 
 // vanished reports whether a code denies something that we made: it is too new, or someone removed it.

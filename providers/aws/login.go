@@ -66,7 +66,7 @@ func newLogin(raw providers.Settings, s settings) (login, error) {
 		err = fmt.Errorf("both %s and a key pair are set; remove one", SettingCredentialsFile)
 	case hasKeys:
 		l.config.Region = cmp.Or(l.config.Region, defaultRegion)
-		l.config.Credentials, err = static(keys)
+		l.config.Credentials, err = staticCredentials(keys)
 	case file != "":
 		if err = l.useFile(file, raw.Text(SettingProfile)); err != nil {
 			err = fmt.Errorf("%s: %w", SettingCredentialsFile, err)
@@ -86,8 +86,8 @@ func newHTTPClient() *awshttp.BuildableClient {
 	return awshttp.NewBuildableClient().WithTimeout(time.Minute).WithDialerOptions(func(d *net.Dialer) { d.Timeout = dialTimeout })
 }
 
-// static admits what can travel in a header.
-func static(keys sdk.Credentials) (sdk.CredentialsProvider, error) {
+// staticCredentials admits what can travel in a header.
+func staticCredentials(keys sdk.Credentials) (sdk.CredentialsProvider, error) {
 	for _, field := range []struct{ key, value string }{
 		{SettingAccessKeyID, keys.AccessKeyID}, {SettingSecretAccessKey, keys.SecretAccessKey}, {SettingSessionToken, keys.SessionToken},
 	} {
@@ -126,7 +126,7 @@ func (l *login) follow(all profiles, name string, visited []string) (sdk.Credent
 	source, again := p["source_profile"], slices.Contains(visited, name)
 	// A profile may be its own source, and then it has keys.
 	if p["role_arn"] == "" || again {
-		keys, err := static(sdk.Credentials{
+		keys, err := staticCredentials(sdk.Credentials{
 			AccessKeyID: p["aws_access_key_id"], SecretAccessKey: p["aws_secret_access_key"], SessionToken: p["aws_session_token"],
 		})
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -86,7 +85,7 @@ func (m *market) update(apply func()) {
 	defer m.mu.Unlock()
 	apply()
 	m.spot, m.onDemand = nil, nil
-	for s := range maps.Values(m.shapes) {
+	for _, s := range m.shapes {
 		listPrice := cmp.Or(m.onDemandPrices[s.name], builtInPrice(s))
 		if s.onDemand {
 			m.onDemand = append(m.onDemand, listing{s, listPrice})

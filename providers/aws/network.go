@@ -89,7 +89,7 @@ func (r *region) ensureGroup(ctx context.Context, vpc string) (string, error) {
 
 	// Whoever made the group may have been stopped before this.
 	rule := types.IpPermission{IpProtocol: new("tcp"), FromPort: new(int32(vm.Port)), ToPort: new(int32(vm.Port))}
-	for cidr := range slices.Values(cidrs) {
+	for _, cidr := range cidrs {
 		rule.IpRanges = append(rule.IpRanges, types.IpRange{CidrIp: &cidr})
 	}
 	_, err = r.ec2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &id, IpPermissions: []types.IpPermission{rule}})

@@ -35,18 +35,28 @@ func (p *provider) Offers(needs providers.Needs) []providers.Offer {
 		return nil
 	}
 	needs.Accelerator = strings.ToUpper(needs.Accelerator)
-	p.mu.Lock()
-	regions := p.offering
-	p.mu.Unlock()
-
 	var offers []providers.Offer
-	for _, r := range regions {
+	for _, r := range p.lastOffered() {
 		r.market.mu.RLock()
 		offers = append(offers, r.offers(needs, v1alpha1.CapacitySpot, r.market.spot)...)
 		offers = append(offers, r.offers(needs, v1alpha1.CapacityOnDemand, r.market.onDemand)...)
 		r.market.mu.RUnlock()
 	}
 	return offers
+}
+
+// Accelerators implements providers.Cataloger.
+func (p *provider) Accelerators() (types []string) {
+	for _, r := range p.lastOffered() {
+		r.market.mu.RLock()
+		for _, s := range r.market.shapes {
+			if s.gpu != "" {
+				types = append(types, s.gpu)
+			}
+		}
+		r.market.mu.RUnlock()
+	}
+	return types
 }
 
 // offers returns the cheapest of the listings that fit with the fewest GPUs.
@@ -69,7 +79,8 @@ func (r *region) offers(needs providers.Needs, tier v1alpha1.CapacityType, listi
 		if offer.SpareGPUs > 0 {
 			offer.Note = fmt.Sprintf("%s has no instance with %s that fits the Pod, so it pays for the %d GPUs of a %s", r.name, needs.GPUString(), l.gpus, l.name)
 		}
-		if offers = append(offers, offer); len(offers) == alternatives {
+		offers = append(offers, offer)
+		if len(offers) == alternatives {
 			break
 		}
 	}

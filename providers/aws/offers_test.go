@@ -97,3 +97,8 @@ func TestAnInterruptedSpotOfferIsAvoided(t *testing.T) {
 	r.Expect(typesOf(offersIn(r.Provider, east, onDemand, oneT4))).To(ContainElement("g4dn.xlarge"))
 	r.Expect(typesOf(offersIn(r.Provider, west, spot, oneT4))).To(ContainElement("g4dn.xlarge"))
 }
+
+func TestAcceleratorsAreThoseOfTheCatalog(t *testing.T) {
+	r := newRig(t, standin.Faults{}, SettingRegions, east)
+	r.Eventually(r.Provider.(providers.Cataloger).Accelerators).Should(And(ContainElements("T4", "A10G", "A100-80GB"), Not(ContainElement(""))))
+}

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nebula/nebula/internal/pause"
 )
@@ -125,8 +123,7 @@ func (r *region) tidy(ctx context.Context, patience time.Duration) (held bool, e
 			continue
 		}
 		r.shared.templates.forget()
-		_, err := r.ec2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: template.LaunchTemplateId})
-		if err := except(err, "InvalidLaunchTemplateId.NotFound"); err != nil {
+		if err := r.deleteTemplate(ctx, template.LaunchTemplateId); err != nil {
 			return false, err
 		}
 	}
@@ -142,13 +139,6 @@ func (r *region) tidy(ctx context.Context, patience time.Duration) (held bool, e
 		}
 	}
 	return held, err
-}
-
-// describeTemplates returns this install's launch templates.
-func (r *region) describeTemplates(ctx context.Context) (templates []types.LaunchTemplate, err error) {
-	pages := ec2.NewDescribeLaunchTemplatesPaginator(r.ec2, &ec2.DescribeLaunchTemplatesInput{Filters: []types.Filter{r.ours()}})
-	err = eachPage(ctx, pages, func(page *ec2.DescribeLaunchTemplatesOutput) { templates = append(templates, page.LaunchTemplates...) })
-	return templates, err
 }
 
 // hasLeftovers reports whether the region shows anything of this install's. One that is forbidden or

@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
-	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -129,20 +127,14 @@ func (r *region) sharedTags(gang string) map[string]string {
 	return tags
 }
 
-// tagged sorts the tags, since a repeated launch must be the same to the byte.
-func tagged(tags map[string]string, resources ...types.ResourceType) []types.TagSpecification {
-	var list []types.Tag
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		list = append(list, types.Tag{Key: &key, Value: new(tags[key])})
-	}
-	var specifications []types.TagSpecification
-	for _, resource := range resources {
-		specifications = append(specifications, types.TagSpecification{ResourceType: resource, Tags: list})
-	}
-	return specifications
+// describeTemplates returns this install's launch templates.
+func (r *region) describeTemplates(ctx context.Context) (templates []types.LaunchTemplate, err error) {
+	pages := ec2.NewDescribeLaunchTemplatesPaginator(r.ec2, &ec2.DescribeLaunchTemplatesInput{Filters: []types.Filter{r.ours()}})
+	err = eachPage(ctx, pages, func(page *ec2.DescribeLaunchTemplatesOutput) { templates = append(templates, page.LaunchTemplates...) })
+	return templates, err
 }
 
-// notYet asks for a call to be repeated when EC2 has caught up with something that was just made.
-func notYet(what string) error {
-	return providers.RetryAfter(fmt.Errorf("%w: EC2 does not show %s yet", providers.ErrThrottled, what), time.Second)
+func (r *region) deleteTemplate(ctx context.Context, id *string) error {
+	_, err := r.ec2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: id})
+	return except(err, "InvalidLaunchTemplateId.NotFound")
 }
