@@ -122,12 +122,12 @@ func (g *group) Delete(ctx context.Context) (bool, error) {
 	return true, g.deleteTemplate(ctx)
 }
 
-// did reports a change, unless the call failed.
-func (g *group) did(err error, what string) error {
-	if err == nil {
+// did translates a call's error, and reports the change unless the call failed.
+func (g *group) did(err error, what string, harmless ...string) error {
+	if err = translate(err, harmless...); err == nil {
 		g.changed(what)
 	}
-	return translate(err)
+	return err
 }
 
 // foreign is the error for a resource that has our name and is not ours.

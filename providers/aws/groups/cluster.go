@@ -88,5 +88,5 @@ func (g *group) accessEntry(ctx context.Context, roleARN string) (*ekstypes.Acce
 
 func (g *group) deleteAccessEntry(ctx context.Context, roleARN string) error {
 	_, err := g.eks.DeleteAccessEntry(ctx, &eks.DeleteAccessEntryInput{ClusterName: &g.cluster, PrincipalArn: &roleARN})
-	return g.did(translate(err, codeNotFound), "Deleted the access entry of "+roleARN)
+	return g.did(err, "Deleted the access entry of "+roleARN, codeNotFound)
 }

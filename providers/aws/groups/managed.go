@@ -216,7 +216,7 @@ func (g *group) deleteManaged(ctx context.Context) (gone bool, _ error) {
 		return have == nil && err == nil, err
 	}
 	_, err = g.eks.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &g.cluster, NodegroupName: &g.name})
-	if err = g.did(translate(err, codeNotFound), "Deleted node group "+g.name); err == nil && have.Status == ekstypes.NodegroupStatusDeleteFailed {
+	if err = g.did(err, "Deleted node group "+g.name, codeNotFound); err == nil && have.Status == ekstypes.NodegroupStatusDeleteFailed {
 		err = fmt.Errorf("trying again, since %s", complaint(have))
 	}
 	return false, err

@@ -70,5 +70,5 @@ func (g *group) deleteProfile(ctx context.Context) error {
 		return err
 	}
 	_, err = g.iam.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &g.name})
-	return g.did(translate(err, codeNoEntity), "Deleted instance profile "+g.name)
+	return g.did(err, "Deleted instance profile "+g.name, codeNoEntity)
 }

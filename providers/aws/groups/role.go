@@ -169,7 +169,7 @@ func (g *group) setPolicies(ctx context.Context, want []string) error {
 	for _, policy := range have {
 		if !slices.ContainsFunc(want, equalFold(policy)) {
 			_, err := g.iam.DetachRolePolicy(ctx, &iam.DetachRolePolicyInput{RoleName: &g.name, PolicyArn: &policy})
-			if err := g.did(translate(err, codeNoEntity), "Detached policy "+policy); err != nil {
+			if err := g.did(err, "Detached policy "+policy, codeNoEntity); err != nil {
 				return err
 			}
 		}
@@ -210,5 +210,5 @@ func (g *group) DeleteOwnRole(ctx context.Context) error {
 		}
 	}
 	_, err = g.iam.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: &g.name})
-	return g.did(translate(err, codeNoEntity), "Deleted IAM role "+g.name)
+	return g.did(err, "Deleted IAM role "+g.name, codeNoEntity)
 }

@@ -202,5 +202,5 @@ func (g *group) deleteTemplate(ctx context.Context) error {
 		return ignoreForeign(err)
 	}
 	_, err = g.ec2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: &t.id})
-	return g.did(translate(err, "InvalidLaunchTemplateId.NotFound"), "Deleted launch template "+g.name)
+	return g.did(err, "Deleted launch template "+g.name, "InvalidLaunchTemplateId.NotFound")
 }
