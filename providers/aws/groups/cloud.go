@@ -10,13 +10,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
@@ -47,7 +47,8 @@ type cloud struct {
 	ssm     *ssm.Client
 
 	// What never changes is read once.
-	images, instanceTypes sync.Map
+	images   cache[string, *ec2types.Image]
+	families cache[v1alpha1.InstanceType, map[string]machine]
 }
 
 // Open is a nodegroup.Opener.
@@ -184,32 +185,4 @@ func optional[T comparable](value T) *T {
 		return nil
 	}
 	return &value
-}
-
-// userTags returns the spec's tags with the owner's.
-func (g *group) userTags(given v1alpha1.Tags) map[string]string {
-	tags := map[string]string{TagOwner: g.owner}
-	for _, tag := range given {
-		tags[tag.Key] = tag.Value
-	}
-	return tags
-}
-
-// diffTags returns what to set and what to remove. AWS's own tags cannot be removed.
-func diffTags(have, want map[string]string) (set map[string]string, remove []string) {
-	for key, value := range want {
-		if current, ok := have[key]; !ok || current != value {
-			if set == nil {
-				set = map[string]string{}
-			}
-			set[key] = value
-		}
-	}
-	for key := range have {
-		if _, ok := want[key]; !ok && !strings.HasPrefix(key, "aws:") {
-			remove = append(remove, key)
-		}
-	}
-	slices.Sort(remove)
-	return set, remove
 }

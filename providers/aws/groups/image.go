@@ -17,25 +17,8 @@ import (
 	"github.com/nebula/nebula/internal/nodegroup"
 )
 
-// The words of the EKS-optimized AMIs' parameters.
-const (
-	x86, arm                 = "x86_64", "arm64"
-	standard, nvidia, neuron = "standard", "nvidia", "neuron"
-)
-
-var (
-	// generation is the "m5" of m5ad.large.
-	generation = regexp.MustCompile(`^[a-z]+[0-9]*`)
-	// releaseOf finds the Kubernetes version in a release's name, such as amazon-eks-node-1.32-v20250915.
-	releaseOf = regexp.MustCompile(`-(1\.\d+)-v\d+$`)
-)
-
-// machine is what matters of an instance type. Two that are equal can stand in for each other.
-type machine struct {
-	architecture, variant string
-	cpus, gpus            int32
-	memoryMiB             int64
-}
+// releaseOf finds the Kubernetes version in a release's name, such as amazon-eks-node-1.32-v20250915.
+var releaseOf = regexp.MustCompile(`-(1\.\d+)-v\d+$`)
 
 func (g *group) resolveMachine(ctx context.Context, c *v1alpha1.EKSConfiguration, version string, r *nodegroup.Resolved) error {
 	m, err := g.machine(ctx, c.InstanceType)
@@ -120,8 +103,8 @@ func parameter(family v1alpha1.AMIFamily, m machine, version, release string) st
 }
 
 func (c *cloud) image(ctx context.Context, id string) (*ec2types.Image, error) {
-	if known, ok := c.images.Load(id); ok {
-		return known.(*ec2types.Image), nil
+	if known, ok := c.images.load(id); ok {
+		return known, nil
 	}
 	out, err := c.ec2.DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{id}})
 	if err := translate(err, "InvalidAMIID.NotFound"); err != nil {
@@ -129,61 +112,16 @@ func (c *cloud) image(ctx context.Context, id string) (*ec2types.Image, error) {
 	} else if out == nil || len(out.Images) == 0 {
 		return nil, fmt.Errorf("%s sees no AMI %s; AMI IDs differ from region to region", c.Account(), id)
 	}
-	c.images.Store(id, &out.Images[0])
+	c.images.store(id, &out.Images[0])
 	return &out.Images[0], nil
 }
 
-func (c *cloud) machine(ctx context.Context, name v1alpha1.InstanceType) (machine, error) {
-	family, err := c.family(ctx, name)
-	m, ok := family[string(name)]
-	if err == nil && !ok {
-		err = fmt.Errorf("instanceType: %s has no %s", c.region, name)
+// amiType makes up for EKS's default, which is an x86 image without GPU drivers.
+func (g *group) amiType(ctx context.Context, c *v1alpha1.ManagedConfiguration) (string, error) {
+	if c.AMIType != "" {
+		return c.AMIType, nil
 	}
-	return m, err
-}
-
-// family returns the instance types of a type's family and generation.
-func (c *cloud) family(ctx context.Context, name v1alpha1.InstanceType) (map[string]machine, error) {
-	if known, ok := c.instanceTypes.Load(name); ok {
-		return known.(map[string]machine), nil
-	}
-	prefix, family := generation.FindString(string(name)), map[string]machine{}
-	pages := ec2.NewDescribeInstanceTypesPaginator(c.ec2, &ec2.DescribeInstanceTypesInput{
-		Filters: []ec2types.Filter{{Name: new("instance-type"), Values: []string{prefix + "*"}}},
-	})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, translate(err)
-		}
-		for _, info := range page.InstanceTypes {
-			if generation.FindString(string(info.InstanceType)) == prefix {
-				family[string(info.InstanceType)] = describeMachine(&info)
-			}
-		}
-	}
-	if _, ok := family[string(name)]; ok {
-		c.instanceTypes.Store(name, family)
-	}
-	return family, nil
-}
-
-func describeMachine(info *ec2types.InstanceTypeInfo) machine {
-	m := machine{architecture: x86, variant: standard}
-	if info.VCpuInfo != nil && info.MemoryInfo != nil {
-		m.cpus, m.memoryMiB = sdk.ToInt32(info.VCpuInfo.DefaultVCpus), sdk.ToInt64(info.MemoryInfo.SizeInMiB)
-	}
-	if info.ProcessorInfo != nil && slices.Contains(info.ProcessorInfo.SupportedArchitectures, ec2types.ArchitectureTypeArm64) {
-		m.architecture = arm
-	}
-	if info.NeuronInfo != nil || info.InferenceAcceleratorInfo != nil {
-		m.variant = neuron
-	} else if info.GpuInfo != nil {
-		for _, gpu := range info.GpuInfo.Gpus {
-			if m.gpus += sdk.ToInt32(gpu.Count); strings.EqualFold(sdk.ToString(gpu.Manufacturer), nvidia) {
-				m.variant = nvidia
-			}
-		}
-	}
-	return m
+	m, err := g.machine(ctx, cmp.Or(c.InstanceType, "t3.medium"))
+	return "AL2023_" + map[string]string{x86: "x86_64", arm: "ARM_64"}[m.architecture] + "_" +
+		map[string]string{standard: "STANDARD", nvidia: "NVIDIA", neuron: "NEURON"}[m.variant], err
 }

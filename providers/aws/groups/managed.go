@@ -21,7 +21,7 @@ import (
 // versionOf finds the Kubernetes version in an Amazon Linux release, such as 1.34.1-20251108.
 var versionOf = regexp.MustCompile(`^(1\.\d+)\.\d+-\d{8}$`)
 
-func (g *group) nodegroup(ctx context.Context) (*ekstypes.Nodegroup, error) {
+func (g *group) managedGroup(ctx context.Context) (*ekstypes.Nodegroup, error) {
 	out, err := g.eks.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &g.cluster, NodegroupName: &g.name})
 	if err != nil {
 		return nil, translate(err, codeNotFound)
@@ -37,7 +37,7 @@ func (g *group) applyManaged(ctx context.Context, inputs nodegroup.Inputs) (node
 	spec := g.object.Spec.EKSManaged
 	version, release := g.wantedVersion()
 	fleet := nodegroup.Fleet{Name: g.name, Min: spec.MinSize, Max: spec.MaxSize, Desired: spec.MinSize, Revision: version + "/" + release}
-	have, err := g.nodegroup(ctx)
+	have, err := g.managedGroup(ctx)
 	if err != nil {
 		return fleet, err
 	} else if have == nil {
@@ -211,7 +211,7 @@ func (g *group) UpdateFailure(ctx context.Context, id string) (string, error) {
 }
 
 func (g *group) deleteManaged(ctx context.Context) (gone bool, _ error) {
-	have, err := g.nodegroup(ctx)
+	have, err := g.managedGroup(ctx)
 	if err = ignoreForeign(err); have == nil || have.Status == ekstypes.NodegroupStatusDeleting {
 		return have == nil && err == nil, err
 	}

@@ -1,7 +1,6 @@
 package groups
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,27 +14,40 @@ import (
 )
 
 // Resolve implements nodegroup.Group.
-func (g *group) Resolve(ctx context.Context, cluster nodegroup.Cluster) (r nodegroup.Resolved, err error) {
-	var subnets, securityGroups []v1alpha1.AWSName
-	var zone string
+func (g *group) Resolve(ctx context.Context, cluster nodegroup.Cluster) (nodegroup.Resolved, error) {
 	if g.managed() {
-		c := &g.object.Spec.EKSManaged.Configuration
-		if subnets = c.Subnets; c.KeyPairName != "" {
-			securityGroups = c.SecurityGroups
-		}
-		r.Image, err = g.amiType(ctx, c)
-	} else {
-		c := &g.object.Spec.EKS.Configuration
-		if subnets, securityGroups = c.Subnets, c.SecurityGroups; len(securityGroups) == 0 && cluster.SecurityGroup != "" {
-			r.SecurityGroups = []string{cluster.SecurityGroup}
-		}
-		zone, err = c.Placement.AvailabilityZone, g.resolveMachine(ctx, c, cluster.Version, &r)
+		return g.resolveManaged(ctx, cluster)
 	}
-	if err == nil {
-		r.Subnets, err = g.subnets(ctx, cluster.VPC, zone, subnets)
+	return g.resolveScalingGroup(ctx, cluster)
+}
+
+func (g *group) resolveManaged(ctx context.Context, cluster nodegroup.Cluster) (r nodegroup.Resolved, err error) {
+	c := &g.object.Spec.EKSManaged.Configuration
+	if r.Image, err = g.amiType(ctx, c); err != nil {
+		return r, err
 	}
-	if err == nil && len(securityGroups) > 0 {
-		r.SecurityGroups, err = g.securityGroups(ctx, cluster.VPC, securityGroups)
+	if r.Subnets, err = g.subnets(ctx, cluster.VPC, "", c.Subnets); err != nil {
+		return r, err
+	}
+	// Here they only say who may reach port 22.
+	if c.KeyPairName != "" && len(c.SecurityGroups) > 0 {
+		r.SecurityGroups, err = g.securityGroups(ctx, cluster.VPC, c.SecurityGroups)
+	}
+	return r, err
+}
+
+func (g *group) resolveScalingGroup(ctx context.Context, cluster nodegroup.Cluster) (r nodegroup.Resolved, err error) {
+	c := &g.object.Spec.EKS.Configuration
+	if err := g.resolveMachine(ctx, c, cluster.Version, &r); err != nil {
+		return r, err
+	}
+	if r.Subnets, err = g.subnets(ctx, cluster.VPC, c.Placement.AvailabilityZone, c.Subnets); err != nil {
+		return r, err
+	}
+	if len(c.SecurityGroups) > 0 {
+		r.SecurityGroups, err = g.securityGroups(ctx, cluster.VPC, c.SecurityGroups)
+	} else if cluster.SecurityGroup != "" {
+		r.SecurityGroups = []string{cluster.SecurityGroup}
 	}
 	return r, err
 }
@@ -51,7 +63,8 @@ func (g *group) subnets(ctx context.Context, vpc, zone string, wanted []v1alpha1
 		found := false
 		for _, subnet := range out.Subnets {
 			if id := sdk.ToString(subnet.SubnetId); string(name) == id || string(name) == tagValue(subnet.Tags, "Name") {
-				if found = true; zone == "" || zone == sdk.ToString(subnet.AvailabilityZone) {
+				found = true
+				if zone == "" || zone == sdk.ToString(subnet.AvailabilityZone) {
 					ids = append(ids, id)
 				}
 			}
@@ -88,23 +101,4 @@ func inVPC(vpc string) []ec2types.Filter {
 		return nil
 	}
 	return []ec2types.Filter{{Name: new("vpc-id"), Values: []string{vpc}}}
-}
-
-func tagValue(tags []ec2types.Tag, key string) string {
-	for _, tag := range tags {
-		if sdk.ToString(tag.Key) == key {
-			return sdk.ToString(tag.Value)
-		}
-	}
-	return ""
-}
-
-// amiType makes up for EKS's default, which is an x86 image without GPU drivers.
-func (g *group) amiType(ctx context.Context, c *v1alpha1.ManagedConfiguration) (string, error) {
-	if c.AMIType != "" {
-		return c.AMIType, nil
-	}
-	m, err := g.machine(ctx, cmp.Or(c.InstanceType, "t3.medium"))
-	return "AL2023_" + map[string]string{x86: "x86_64", arm: "ARM_64"}[m.architecture] + "_" +
-		map[string]string{standard: "STANDARD", nvidia: "NVIDIA", neuron: "NEURON"}[m.variant], err
 }

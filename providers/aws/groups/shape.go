@@ -47,14 +47,16 @@ func (g *group) shape(t template, inputs nodegroup.Inputs) shape {
 
 	types, weights := []string{string(spec.Configuration.InstanceType)}, map[string]int32{}
 	for _, listed := range policy.InstanceTypes {
-		types, weights[string(listed.Type)] = append(types, string(listed.Type)), listed.Weight
+		types = append(types, string(listed.Type))
+		weights[string(listed.Type)] = listed.Weight
 	}
 	weighted := slices.ContainsFunc(policy.InstanceTypes, func(t v1alpha1.WeightedType) bool { return t.Weight > 1 })
 	for _, name := range append(types, inputs.Pool...) {
 		if slices.Contains(s.Types, name) {
 			continue
 		}
-		if s.Types = append(s.Types, name); weighted {
+		s.Types = append(s.Types, name)
+		if weighted {
 			s.Weights = append(s.Weights, fmt.Sprint(max(weights[name], 1)))
 		}
 	}
@@ -88,7 +90,8 @@ func shapeOf(have *astypes.AutoScalingGroup) shape {
 		return s
 	}
 	for _, override := range mixed.LaunchTemplate.Overrides {
-		if s.Types = append(s.Types, sdk.ToString(override.InstanceType)); override.WeightedCapacity != nil {
+		s.Types = append(s.Types, sdk.ToString(override.InstanceType))
+		if override.WeightedCapacity != nil {
 			s.Weights = append(s.Weights, *override.WeightedCapacity)
 		}
 	}
@@ -110,7 +113,8 @@ func (s shape) request() (*astypes.LaunchTemplateSpecification, *astypes.MixedIn
 	}
 	overrides := make([]astypes.LaunchTemplateOverrides, len(s.Types))
 	for i := range overrides {
-		if overrides[i].InstanceType = &s.Types[i]; len(s.Weights) > 0 {
+		overrides[i].InstanceType = &s.Types[i]
+		if len(s.Weights) > 0 {
 			overrides[i].WeightedCapacity = &s.Weights[i]
 		}
 	}
