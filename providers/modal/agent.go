@@ -45,22 +45,30 @@ type agentBinary struct {
 }
 
 // agents has a loader for each directory, so that accounts share one compressed copy.
-var agents sync.Map
+var agents = struct {
+	sync.Mutex
+	loaders map[string]func() (agentBinary, error)
+}{loaders: map[string]func() (agentBinary, error){}}
 
 func agentIn(dir string) func() (agentBinary, error) {
-	load, _ := agents.LoadOrStore(dir, sync.OnceValues(func() (agentBinary, error) {
-		path := filepath.Join(dir, agentclient.Binary)
-		plain, err := os.ReadFile(path)
-		if err != nil {
-			return agentBinary{}, fmt.Errorf("the manager has no agent to upload; check --agent-dir: %w", err)
-		}
-		var compressed bytes.Buffer
-		zip := gzip.NewWriter(&compressed)
-		_, err = zip.Write(plain)
-		err = errors.Join(err, zip.Close())
-		return agentBinary{path: path, compressed: compressed.Bytes()}, err
-	}))
-	return load.(func() (agentBinary, error))
+	agents.Lock()
+	defer agents.Unlock()
+	if agents.loaders[dir] == nil {
+		agents.loaders[dir] = sync.OnceValues(func() (agentBinary, error) { return loadAgent(filepath.Join(dir, agentclient.Binary)) })
+	}
+	return agents.loaders[dir]
+}
+
+func loadAgent(path string) (agentBinary, error) {
+	plain, err := os.ReadFile(path)
+	if err != nil {
+		return agentBinary{}, fmt.Errorf("the manager has no agent to upload; check --agent-dir: %w", err)
+	}
+	var compressed bytes.Buffer
+	zip := gzip.NewWriter(&compressed)
+	_, err = zip.Write(plain)
+	err = errors.Join(err, zip.Close())
+	return agentBinary{path: path, compressed: compressed.Bytes()}, err
 }
 
 // dialAgent opens a transport to a sandbox's agent, which it uploads if need be. An agent that is
@@ -115,7 +123,7 @@ func (p *provider) upload(ctx context.Context, handle *sdk.Sandbox, compress boo
 		return fmt.Errorf("uploading the agent: %w", err)
 	}
 	// Input that is cut short is left open: its end would pass for the end of the file.
-	err = until(ctx, func() error {
+	err = writeUntil(ctx, func() error {
 		for chunk := range slices.Chunk(content, uploadChunk) {
 			if _, err := process.Stdin.Write(chunk); err != nil {
 				return err

@@ -91,7 +91,7 @@ func (c *client) identify(ctx context.Context, environment string) error {
 	// With no name, Modal answers with the workspace's default environment.
 	found, err := c.rpc.EnvironmentGetOrCreate(ctx, pb.EnvironmentGetOrCreateRequest_builder{DeploymentName: environment}.Build())
 	if isNotFound(err) {
-		return fmt.Errorf("%w %q: %s", errNoEnvironment, environment, words(err))
+		return fmt.Errorf("%w %q: %s", errNoEnvironment, environment, messageOf(err))
 	} else if err != nil {
 		return err
 	}

@@ -11,19 +11,17 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
-var _ providers.DiskKeeper = (*provider)(nil)
-
 // volumePageSize is what Modal's own client asks for.
 const volumePageSize = 100
 
-// diskName returns what a Disk's Volume is called. A Volume has no tags, so its name says whose it is.
-func (p *provider) diskName(key providers.DiskKey) string {
+// diskVolumeName returns what a Disk's Volume is called. A Volume has no tags, so its name says whose it is.
+func (p *provider) diskVolumeName(key providers.DiskKey) string {
 	return "nebula-disk-" + p.install + "-" + string(key)
 }
 
 // disk looks up a Disk's Volume, and creates it only if it is new.
 func (p *provider) disk(ctx context.Context, c *client, disk providers.Disk) (*sdk.Volume, error) {
-	volume, err := c.Volumes.FromName(ctx, p.diskName(disk.Key), &sdk.VolumeFromNameParams{CreateIfMissing: disk.New})
+	volume, err := c.Volumes.FromName(ctx, p.diskVolumeName(disk.Key), &sdk.VolumeFromNameParams{CreateIfMissing: disk.New})
 	if isNotFound(err) && !disk.New {
 		return nil, providers.DiskLostError{Disk: disk}
 	}
@@ -34,7 +32,7 @@ func (p *provider) disk(ctx context.Context, c *client, disk providers.Disk) (*s
 func (p *provider) AttachDisks(_ context.Context, _ providers.Ref, disks []providers.Disk) ([]string, error) {
 	names := make([]string, len(disks))
 	for i, disk := range disks {
-		names[i] = p.diskName(disk.Key)
+		names[i] = p.diskVolumeName(disk.Key)
 	}
 	return names, nil
 }
@@ -48,7 +46,7 @@ func (p *provider) ListDisks(ctx context.Context) ([]providers.DiskRef, error) {
 			}.Build())
 			items := page.GetItems()
 			for _, item := range items {
-				if key, ours := strings.CutPrefix(item.GetLabel(), p.diskName("")); ours && providers.DiskKey(key).Valid() {
+				if key, ours := strings.CutPrefix(item.GetLabel(), p.diskVolumeName("")); ours && providers.DiskKey(key).Valid() {
 					refs = append(refs, providers.DiskRef{Key: providers.DiskKey(key)})
 				}
 			}
@@ -67,7 +65,7 @@ func (p *provider) ListDisks(ctx context.Context) ([]providers.DiskRef, error) {
 // DeleteDisk implements providers.DiskKeeper.
 func (p *provider) DeleteDisk(ctx context.Context, ref providers.DiskRef) error {
 	_, err := call(ctx, p, callTimeout, func(ctx context.Context, c *client) (struct{}, error) {
-		return struct{}{}, c.Volumes.Delete(ctx, p.diskName(ref.Key), &sdk.VolumeDeleteParams{AllowMissing: true})
+		return struct{}{}, c.Volumes.Delete(ctx, p.diskVolumeName(ref.Key), &sdk.VolumeDeleteParams{AllowMissing: true})
 	})
 	return err
 }

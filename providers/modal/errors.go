@@ -36,8 +36,8 @@ func statusOf(err error) *status.Status {
 	return nil
 }
 
-// words returns Modal's reason without gRPC's wrapping.
-func words(err error) string {
+// messageOf returns Modal's reason without gRPC's wrapping.
+func messageOf(err error) string {
 	if s := statusOf(err); s != nil {
 		return s.Message()
 	}
@@ -52,7 +52,7 @@ func isNotFound(err error) bool {
 // asNotFound types the failure of a call about one sandbox.
 func asNotFound(err error) error {
 	if isNotFound(err) {
-		return fmt.Errorf("%w: %s", providers.ErrNotFound, words(err))
+		return fmt.Errorf("%w: %s", providers.ErrNotFound, messageOf(err))
 	}
 	return err
 }

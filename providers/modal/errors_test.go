@@ -35,7 +35,7 @@ func TestOnlyACertainNoIsARefusal(t *testing.T) {
 			g, err := NewWithT(t), launchError(tc.err)
 			result, scope, _ := providers.Refusal(err)
 			g.Expect(fmt.Sprintf("%s %s", result, scope)).To(Equal(tc.want))
-			g.Expect(err).To(MatchError(ContainSubstring(words(tc.err))))
+			g.Expect(err).To(MatchError(ContainSubstring(messageOf(tc.err))))
 		})
 	}
 }

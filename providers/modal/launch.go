@@ -80,7 +80,7 @@ func (p *provider) launch(ctx context.Context, req providers.LaunchRequest) (san
 func (p *provider) adopt(ctx context.Context, c *client, ref providers.Ref) (sandbox, error) {
 	box, err := p.find(ctx, c, ref)
 	if err != nil {
-		return box, errors.New("looking up the sandbox of an earlier launch: " + words(err))
+		return box, errors.New("looking up the sandbox of an earlier launch: " + messageOf(err))
 	}
 	return box, nil
 }

@@ -7,8 +7,6 @@ import (
 	"github.com/nebula/nebula/providers"
 )
 
-var _ providers.Meter = (*provider)(nil)
-
 // ResourceMetrics implements providers.Meter. It is errors.ErrUnsupported from an agent that is too old to measure.
 func (p *provider) ResourceMetrics(ctx context.Context, ref providers.Ref) (io.ReadCloser, error) {
 	w := p.watch(ref)

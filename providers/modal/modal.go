@@ -108,6 +108,10 @@ type connection struct {
 }
 
 var (
+	_ providers.Tunneler        = Driver{}
+	_ providers.Cataloger       = (*provider)(nil)
+	_ providers.DiskKeeper      = (*provider)(nil)
+	_ providers.Meter           = (*provider)(nil)
 	_ providers.LifetimeLimiter = (*provider)(nil)
 	_ providers.FileUpdater     = (*provider)(nil)
 	_ providers.Connector       = (*provider)(nil)

@@ -3,7 +3,9 @@ package modal
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -54,6 +56,9 @@ func milliCores(cpu resource.Quantity) uint32 {
 func mebibytes(memory resource.Quantity) uint32 {
 	return uint32(max(minMemoryMiB, math.Ceil(min(float64(memory.Value()), maxMemory)/(1<<20))))
 }
+
+// Accelerators implements providers.Cataloger.
+func (p *provider) Accelerators() []string { return slices.Collect(maps.Keys(p.settings.prices.gpus)) }
 
 // Offers implements providers.Instances.
 func (p *provider) Offers(needs providers.Needs) []providers.Offer {

@@ -49,7 +49,7 @@ func (p *pipe) Write(b []byte) (int, error) {
 	ctx, cancel := context.WithTimeout(p.ctx, callTimeout)
 	defer cancel()
 	data := bytes.Clone(b)
-	err := until(ctx, func() error {
+	err := writeUntil(ctx, func() error {
 		p.writing.Lock()
 		defer p.writing.Unlock()
 		_, err := p.process.Stdin.Write(data)
@@ -77,9 +77,9 @@ func (p *pipe) Close() error {
 	return nil
 }
 
-// until gives up on a write when ctx ends, since the SDK's take no context. The write itself ends
+// writeUntil gives up on a write when ctx ends, since the SDK's take no context. The write itself ends
 // with the command or the connection.
-func until(ctx context.Context, write func() error) error {
+func writeUntil(ctx context.Context, write func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- write() }()
 	select {

@@ -27,8 +27,8 @@ const (
 	endMemory = 5 * time.Minute
 )
 
-// errUnknown ends a watcher whose sandbox was never seen to end, and so may yet turn up.
-var errUnknown = fmt.Errorf("%w: Modal does not know the sandbox", providers.ErrNotFound)
+// errUnseen ends a watcher whose sandbox was never seen to end, and so may yet turn up.
+var errUnseen = fmt.Errorf("%w: Modal does not know the sandbox", providers.ErrNotFound)
 
 // watcher follows one sandbox until it ends. Its session with the agent brings each change of status,
 // and a long poll brings the end.
@@ -74,7 +74,7 @@ func (p *provider) watchLaunched(box sandbox) {
 func (p *provider) rewatch(box sandbox) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if w := p.watchers[box.Key]; w != nil && errors.Is(context.Cause(w.life), errUnknown) {
+	if w := p.watchers[box.Key]; w != nil && errors.Is(context.Cause(w.life), errUnseen) {
 		p.startWatcher(box)
 	}
 }
@@ -202,7 +202,7 @@ func (w *watcher) note(box sandbox, err error) error {
 		if time.Since(w.began) < visibilityDelay {
 			return later(time.Second, "Modal does not show the sandbox yet")
 		}
-		err = errUnknown
+		err = errUnseen
 	case errors.Is(err, providers.ErrNotOwned):
 		err = fmt.Errorf("%w: %w", providers.ErrNotFound, err)
 	case err != nil:
