@@ -68,17 +68,6 @@ func (r *Rig) HoldWithDisks(req providers.LaunchRequest) (*Workload, []string) {
 	return w, ids
 }
 
-// Release ends the instance, and waits until it is gone.
-func (w *Workload) Release() {
-	r := w.rig
-	r.T.Helper()
-	r.Expect(r.Unthrottled(func() error { return r.Provider.Terminate(r.T.Context(), w.Ref) })).To(gomega.Succeed())
-	r.Eventually(func() bool {
-		instance, err := r.Provider.Find(r.T.Context(), w.Ref)
-		return errors.Is(err, providers.ErrNotFound) || err == nil && instance.State == providers.Gone
-	}).Should(gomega.BeTrue(), "the instance did not end")
-}
-
 func (r *Rig) volumes() ([]providers.DiskRef, error) {
 	return r.Keeper().ListDisks(context.Background())
 }

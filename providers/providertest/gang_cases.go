@@ -31,7 +31,6 @@ var gangCases = []testCase{
 		peers := []string{first.Address(providers.Inputs{}), second.Address(providers.Inputs{})}
 		r.Expect(peers[0]).NotTo(Equal(peers[1]))
 		r.Expect(netip.ParseAddr(peers[0])).Error().NotTo(HaveOccurred())
-		idle := func(s providers.Status) bool { return !s.Started && s.Phase == corev1.PodPending && neverRan(s) }
 		first.Await(idle)
 		r.Consistently(first.Status).Should(Satisfy(idle))
 

@@ -105,7 +105,7 @@ func attachJoinsStreams(r *Rig) {
 
 // keyboard yields text and then stays open until the test ends.
 func (r *Rig) keyboard(text string) io.Reader {
-	idle, w := io.Pipe()
+	silence, w := io.Pipe()
 	r.T.Cleanup(func() { _ = w.Close() })
-	return io.MultiReader(strings.NewReader(text), idle)
+	return io.MultiReader(strings.NewReader(text), silence)
 }

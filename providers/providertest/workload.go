@@ -89,6 +89,13 @@ func (w *Workload) Terminate() {
 	w.AwaitGone()
 }
 
+// Release is Terminate, but repeats the call for as long as it is throttled.
+func (w *Workload) Release() {
+	w.rig.T.Helper()
+	w.rig.Expect(w.rig.Unthrottled(func() error { return w.rig.Provider.Terminate(w.rig.T.Context(), w.Ref) })).To(gomega.Succeed())
+	w.AwaitGone()
+}
+
 // AwaitGone waits until the provider confirms that the instance has ended.
 func (w *Workload) AwaitGone() {
 	w.rig.T.Helper()

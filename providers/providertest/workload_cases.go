@@ -12,7 +12,6 @@ import (
 var workloadCases = []testCase{
 	{"Launch runs nothing until Start, which is announced", func(r *Rig) {
 		w := r.Hold(r.Pod(Serve))
-		idle := func(s providers.Status) bool { return !s.Started && s.Phase == corev1.PodPending && neverRan(s) }
 		w.Await(idle)
 		r.Consistently(w.Status).Should(Satisfy(idle))
 
@@ -61,6 +60,11 @@ var workloadCases = []testCase{
 		r.Expect(w.Await(providers.Status.Finished).Interrupted).To(BeTrue())
 		r.Consistently(w.Status).Should(Satisfy(neverRan))
 	}},
+}
+
+// idle reports whether a Pod is still waiting for Start.
+func idle(status providers.Status) bool {
+	return !status.Started && status.Phase == corev1.PodPending && neverRan(status)
 }
 
 func neverRan(status providers.Status) bool {
