@@ -20,10 +20,11 @@ func (p *pass) admit(ctx context.Context) (err error) {
 	p.access.Lock()
 	defer p.access.Unlock()
 	role, status := p.memo.inputs.Role, &p.group.Status
-	if status.NodesInstanceRoleARN = role.ARN; !slices.Contains(status.Roles, role.ARN) {
+	status.NodesInstanceRoleARN = role.ARN
+	if !slices.Contains(status.Roles, role.ARN) {
 		status.Roles = append(status.Roles, role.ARN)
 		// Or this write would call the new spec Ready.
-		p.set(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, role.ARN+" is being admitted")
+		p.setCondition(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, role.ARN+" is being admitted")
 		if err := p.save(ctx); err != nil {
 			return err
 		}

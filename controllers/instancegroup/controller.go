@@ -56,7 +56,7 @@ type Reconciler struct {
 	Recorder  events.EventRecorder
 	Clock     clock.PassiveClock
 
-	memos sync.Map
+	memos memos
 	// access keeps one group from dismissing a role while another is admitting it.
 	access sync.Mutex
 }
@@ -76,13 +76,12 @@ type pass struct {
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	group := &v1alpha1.InstanceGroup{}
 	if err := r.Client.Get(ctx, req.NamespacedName, group); apierrors.IsNotFound(err) {
-		r.memos.Delete(req)
+		r.memos.drop(req)
 		return ctrl.Result{}, nil
 	} else if err != nil {
 		return ctrl.Result{}, err
 	}
-	remembered, _ := r.memos.LoadOrStore(req, &memo{})
-	p := &pass{Reconciler: r, group: group, saved: group.Status.DeepCopy(), memo: remembered.(*memo)}
+	p := &pass{Reconciler: r, group: group, saved: group.Status.DeepCopy(), memo: r.memos.of(req)}
 	step, deleted := p.converge, group.DeletionTimestamp != nil
 	switch {
 	case deleted && !controllerutil.ContainsFinalizer(group, v1alpha1.InstanceGroupFinalizer):
@@ -90,7 +89,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	case deleted: // in any namespace: to leave the list must not strand a group's instances
 		step = p.finalize
 	case !slices.Contains(r.Namespaces, group.Namespace):
-		p.set(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonNamespaceNotAllowed,
+		p.setCondition(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonNamespaceNotAllowed,
 			"namespace "+group.Namespace+" is not in the Helm value instanceGroups.namespaces, so nothing is created or changed")
 		return lanes.Retry(p.save(ctx))
 	}
@@ -120,7 +119,7 @@ func (p *pass) converge(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	p.describe(fleet)
+	p.recordFleet(fleet)
 	if p.memo.hooksDue && fleet.Busy == "" {
 		if err := p.cloud.EnsureHooks(ctx); err != nil {
 			return 0, err
@@ -140,7 +139,7 @@ func (p *pass) commit(ctx context.Context) error {
 		return err
 	}
 	p.group.Status.Account = p.account
-	p.set(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, "the group is being created")
+	p.setCondition(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, "the group is being created")
 	return p.save(ctx)
 }
 

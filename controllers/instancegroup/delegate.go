@@ -22,7 +22,7 @@ func (p *pass) delegate(ctx context.Context) error {
 	if !status.Upgrade.Succeeded {
 		// The resource's name comes from the record, so the record is saved first.
 		if p.saved.Upgrade == nil || p.saved.Upgrade.Revision != status.Upgrade.Revision {
-			p.upgrading(v1alpha1.ReasonUpgrading, "the resource of strategy crd is being created")
+			p.setOutdated(v1alpha1.ReasonUpgrading, "the resource of strategy crd is being created")
 			if err := p.save(ctx); err != nil {
 				return err
 			}
@@ -30,15 +30,15 @@ func (p *pass) delegate(ctx context.Context) error {
 		if err := p.followResource(ctx); err != nil && status.OutdatedNodes == 0 {
 			status.Upgrade = nil
 		} else if err != nil {
-			p.upgrading(v1alpha1.ReasonUpgradeFailed, err.Error())
+			p.setOutdated(v1alpha1.ReasonUpgradeFailed, err.Error())
 		}
 	}
 	switch {
 	case status.Upgrade == nil, status.Upgrade.Succeeded && status.OutdatedNodes == 0:
 		status.Upgrade = nil
-		p.upToDate()
+		p.setUpToDate()
 	case status.Upgrade.Succeeded:
-		p.upgrading(v1alpha1.ReasonNodesLeftBehind, status.StrategyResourceName+" has succeeded without replacing them")
+		p.setOutdated(v1alpha1.ReasonNodesLeftBehind, status.StrategyResourceName+" has succeeded without replacing them")
 	}
 	return nil
 }
@@ -71,12 +71,12 @@ func (p *pass) followResource(ctx context.Context) error {
 	case strings.EqualFold(state, strategy.StatusSuccessString):
 		status.Upgrade.Succeeded = true
 	case !strings.EqualFold(state, strategy.StatusFailureString):
-		p.upgrading(v1alpha1.ReasonUpgrading, fmt.Sprintf("%s has the state %q", title, state))
+		p.setOutdated(v1alpha1.ReasonUpgrading, fmt.Sprintf("%s has the state %q", title, state))
 	case retries >= 0 && status.Upgrade.Retries >= retries:
 		return fmt.Errorf("%s has the state %q, and no retry is left; delete it to try again", title, state)
 	default:
 		status.Upgrade.Retries++
-		p.upgrading(v1alpha1.ReasonUpgrading, title+" has failed, and another is made")
+		p.setOutdated(v1alpha1.ReasonUpgrading, title+" has failed, and another is made")
 	}
 	return nil
 }
@@ -84,7 +84,7 @@ func (p *pass) followResource(ctx context.Context) error {
 // createResource first clears away the group's earlier resources, as far as they have ended or the policy allows.
 func (p *pass) createResource(ctx context.Context, wanted *unstructured.Unstructured) error {
 	if p.group.Paused() {
-		p.paused()
+		p.setPaused()
 		return nil
 	}
 	strategy, earlier := p.group.Spec.Strategy.CRD, &unstructured.UnstructuredList{}
@@ -105,7 +105,7 @@ func (p *pass) createResource(ctx context.Context, wanted *unstructured.Unstruct
 				return err
 			}
 		default:
-			p.upgrading(v1alpha1.ReasonUpgrading, "waiting for the earlier "+other.GetKind()+" "+other.GetName()+" to end")
+			p.setOutdated(v1alpha1.ReasonUpgrading, "waiting for the earlier "+other.GetKind()+" "+other.GetName()+" to end")
 			return nil
 		}
 	}
@@ -115,6 +115,6 @@ func (p *pass) createResource(ctx context.Context, wanted *unstructured.Unstruct
 	}
 	p.changed("Created " + title)
 	p.group.Status.StrategyResourceName = wanted.GetName()
-	p.upgrading(v1alpha1.ReasonUpgrading, title+" has been created")
+	p.setOutdated(v1alpha1.ReasonUpgrading, title+" has been created")
 	return nil
 }

@@ -21,7 +21,7 @@ func (p *pass) finalize(ctx context.Context) (time.Duration, error) {
 	// Absence counts only if it is seen after this.
 	visible := p.Clock.Since(p.memo.deletingSince) >= p.VisibilityDelay
 	wait := func(what string) (time.Duration, error) {
-		p.set(v1alpha1.ConditionReady, false, v1alpha1.ReasonDeleting, what)
+		p.setCondition(v1alpha1.ConditionReady, false, v1alpha1.ReasonDeleting, what)
 		return p.Poll, nil
 	}
 	// Nothing keeps these true from here on.
@@ -66,7 +66,7 @@ func (p *pass) drainAll(ctx context.Context) (left string, _ error) {
 		nodes, err = p.managedNodes(ctx, fleet.Name)
 	} else {
 		var r roster
-		r, err = p.muster(ctx, fleet)
+		r, err = p.readRoster(ctx, fleet)
 		for _, node := range r.nodes {
 			nodes = append(nodes, *node)
 		}

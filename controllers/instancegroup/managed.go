@@ -30,17 +30,19 @@ func (p *pass) followManaged(ctx context.Context, fleet nodegroup.Fleet) (time.D
 		return 0, err
 	}
 	status := &p.group.Status
-	if status.ReadyNodes, status.OutdatedNodes = countReady(nodes), 0; fleet.Outdated {
+	status.ReadyNodes, status.OutdatedNodes = countReady(nodes), 0
+	if fleet.Outdated {
 		status.OutdatedNodes = fleet.Desired
 	}
-	if fleet.Unhealthy != "" {
-		p.set(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesNotJoining, fleet.Unhealthy)
-	} else if count := fmt.Sprintf("%d of %d nodes are Ready", status.ReadyNodes, fleet.Desired); fleet.Busy == "" {
-		p.set(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, "EKS finds it healthy, and "+count)
-	} else if status.ReadyNodes < fleet.Desired {
-		p.set(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesJoining, count)
-	} else {
-		p.set(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, count)
+	switch count := fmt.Sprintf("%d of %d nodes are Ready", status.ReadyNodes, fleet.Desired); {
+	case fleet.Unhealthy != "":
+		p.setCondition(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesNotJoining, fleet.Unhealthy)
+	case fleet.Busy == "":
+		p.setCondition(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, "EKS finds it healthy, and "+count)
+	case status.ReadyNodes < fleet.Desired:
+		p.setCondition(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesJoining, count)
+	default:
+		p.setCondition(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, count)
 	}
 
 	p.trackUpgrade(fleet.Revision, fleet.Outdated)
@@ -48,9 +50,9 @@ func (p *pass) followManaged(ctx context.Context, fleet nodegroup.Fleet) (time.D
 	case fleet.Busy != "":
 		return p.awaitCloud(fleet.Busy), nil
 	case !fleet.Outdated:
-		p.upToDate()
+		p.setUpToDate()
 	case p.group.Paused():
-		p.paused()
+		p.setPaused()
 	default:
 		err = p.updateManaged(ctx)
 	}
@@ -70,13 +72,13 @@ func (p *pass) updateManaged(ctx context.Context) (err error) {
 		// Each try evicts Pods, so a failed one is not repeated at once, however long it ran.
 		if p.Clock.Since(cmp.Or(upgrade.FailureTime, &upgrade.StartTime).Time) < p.UpdateRetry {
 			if failure != "" {
-				p.upgrading(v1alpha1.ReasonUpgradeFailed, failure+"; it will be tried again")
+				p.setOutdated(v1alpha1.ReasonUpgradeFailed, failure+"; it will be tried again")
 			}
 			return nil
 		}
 		upgrade.UpdateID, upgrade.FailureTime, upgrade.StartTime = "", nil, metav1.NewTime(p.Clock.Now())
 	}
-	p.upgrading(v1alpha1.ReasonUpgrading, "EKS is replacing them")
+	p.setOutdated(v1alpha1.ReasonUpgrading, "EKS is replacing them")
 	if err := p.save(ctx); err != nil {
 		return err
 	}

@@ -25,8 +25,8 @@ type roster struct {
 	cannotLaunch bool
 }
 
-// muster goes by provider ID and not by label: what is in the Auto Scaling group is AWS's word, and a label is a kubelet's.
-func (p *pass) muster(ctx context.Context, fleet nodegroup.Fleet) (roster, error) {
+// readRoster goes by provider ID and not by label: what is in the Auto Scaling group is AWS's word, and a label is a kubelet's.
+func (p *pass) readRoster(ctx context.Context, fleet nodegroup.Fleet) (roster, error) {
 	r := roster{Census: nodegroup.Census{Desired: fleet.Desired}, nodes: map[string]*corev1.Node{}, cannotLaunch: fleet.CannotLaunch}
 	for _, instance := range fleet.Instances {
 		var found corev1.NodeList
@@ -37,7 +37,8 @@ func (p *pass) muster(ctx context.Context, fleet nodegroup.Fleet) (roster, error
 		if len(found.Items) > 0 {
 			// An instance that has changed its host name has left an older Node behind.
 			node := slices.MaxFunc(found.Items, func(a, b corev1.Node) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-			r.nodes[instance.ID], member.Ready, member.Cordoned = &node, instance.InService && isReady(&node), node.Spec.Unschedulable
+			r.nodes[instance.ID] = &node
+			member.Ready, member.Cordoned = instance.InService && isReady(&node), node.Spec.Unschedulable
 		}
 		r.Members = append(r.Members, member)
 	}
@@ -66,16 +67,18 @@ func countReady(nodes []corev1.Node) (n int32) {
 
 // followNodes reports on the nodes of provisioner eks, and upgrades them.
 func (p *pass) followNodes(ctx context.Context, fleet nodegroup.Fleet) (time.Duration, error) {
-	r, err := p.muster(ctx, fleet)
+	r, err := p.readRoster(ctx, fleet)
 	if err != nil {
 		return 0, err
 	}
 	status := &p.group.Status
 	ready := r.Count(func(m nodegroup.Member) bool { return m.Ready })
-	progress := ready > status.ReadyNodes
+	joined := ready > status.ReadyNodes
 	status.ReadyNodes, status.OutdatedNodes = ready, r.Count(func(m nodegroup.Member) bool { return m.Outdated })
-	progress = p.trackUpgrade(fleet.Revision, status.OutdatedNodes > 0) || progress
-	if status.Upgrade != nil && r.Settle(status.Upgrade) || progress {
+	began := p.trackUpgrade(fleet.Revision, status.OutdatedNodes > 0)
+	terminated := status.Upgrade != nil && r.Settle(status.Upgrade)
+	// Any progress starts the join timeout anew.
+	if joined || began || terminated {
 		status.WaitingSince = nil
 	}
 	overdue, err := p.reportNodes(ctx, r)
@@ -87,7 +90,7 @@ func (p *pass) followNodes(ctx context.Context, fleet nodegroup.Fleet) (time.Dur
 	case fleet.Busy != "":
 		return p.awaitCloud(fleet.Busy), nil
 	case status.Upgrade == nil:
-		p.upToDate()
+		p.setUpToDate()
 	case p.group.StrategyType() == v1alpha1.UpgradeCRD:
 		status.Upgrade.Draining = nil
 		err = p.delegate(ctx)
@@ -95,26 +98,12 @@ func (p *pass) followNodes(ctx context.Context, fleet nodegroup.Fleet) (time.Dur
 		err = p.roll(ctx, r, overdue)
 	}
 	if err == nil {
-		err = p.giveBack(ctx, r)
+		err = p.uncordonSpared(ctx, r)
 	}
 	if err == nil && status.OutdatedNodes == 0 {
 		err = p.retireRoles(ctx)
 	}
 	return p.nextLook(), err
-}
-
-// trackUpgrade starts and ends the record of an upgrade, and reports whether it started one.
-func (p *pass) trackUpgrade(revision string, outdated bool) bool {
-	status := &p.group.Status
-	same := status.Upgrade != nil && status.Upgrade.Revision == revision
-	switch {
-	case outdated && !same:
-		status.Upgrade = &v1alpha1.UpgradeStatus{Revision: revision, StartTime: metav1.NewTime(p.Clock.Now()).Rfc3339Copy()}
-		return true
-	case !outdated && (!same || p.group.StrategyType() != v1alpha1.UpgradeCRD): // a resource is followed to its end
-		status.Upgrade = nil
-	}
-	return false
 }
 
 // reportNodes sets NodesReady, and reports whether the join timeout has passed.
@@ -123,7 +112,7 @@ func (p *pass) reportNodes(ctx context.Context, r roster) (overdue bool, _ error
 	obstacle := p.obstacle(r)
 	if obstacle == "" {
 		status.WaitingSince = nil
-		p.set(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, fmt.Sprintf("%d of %d nodes are Ready", status.ReadyNodes, len(r.Members)))
+		p.setCondition(v1alpha1.ConditionNodesReady, true, v1alpha1.ReasonNodesReady, fmt.Sprintf("%d of %d nodes are Ready", status.ReadyNodes, len(r.Members)))
 		return false, nil
 	}
 	if r.Missing() > 0 {
@@ -141,10 +130,10 @@ func (p *pass) reportNodes(ctx context.Context, r roster) (overdue bool, _ error
 		timeout = given.Duration
 	}
 	if overdue = p.Clock.Since(status.WaitingSince.Time) >= timeout; overdue {
-		p.set(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesNotJoining, fmt.Sprintf(
+		p.setCondition(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesNotJoining, fmt.Sprintf(
 			"after %s, %s; check the image, userData, subnets and security groups, and the instance's console output", timeout, obstacle))
 	} else {
-		p.set(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesJoining, obstacle)
+		p.setCondition(v1alpha1.ConditionNodesReady, false, v1alpha1.ReasonNodesJoining, obstacle)
 	}
 	return overdue, nil
 }

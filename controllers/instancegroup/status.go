@@ -18,14 +18,14 @@ import (
 
 // The reasons that keep a group from being Ready, those that are most in the way first.
 var (
-	failures = []string{
+	failureReasons = []string{
 		v1alpha1.ReasonDeletionFailed, v1alpha1.ReasonNamespaceNotAllowed, v1alpha1.ReasonProvisioningFailed, v1alpha1.ReasonAccessFailed,
 		v1alpha1.ReasonNodesNotJoining, v1alpha1.ReasonUpgradeFailed,
 	}
-	changes = []string{v1alpha1.ReasonProvisioning, v1alpha1.ReasonNodesJoining, v1alpha1.ReasonUpgrading}
+	progressReasons = []string{v1alpha1.ReasonProvisioning, v1alpha1.ReasonNodesJoining, v1alpha1.ReasonUpgrading}
 )
 
-func (p *pass) set(conditionType string, holds bool, reason, message string) {
+func (p *pass) setCondition(conditionType string, holds bool, reason, message string) {
 	status := metav1.ConditionFalse
 	if holds {
 		status = metav1.ConditionTrue
@@ -46,23 +46,23 @@ func (p *pass) fail(err error) {
 	if errors.Is(err, nodegroup.ErrNotYet) {
 		reason = waiting
 	}
-	p.set(conditionType, false, reason, err.Error())
+	p.setCondition(conditionType, false, reason, err.Error())
 }
 
-func (p *pass) describe(fleet nodegroup.Fleet) {
+func (p *pass) recordFleet(fleet nodegroup.Fleet) {
 	status := &p.group.Status
 	status.CurrentMin, status.CurrentMax, status.DesiredNodes = fleet.Min, fleet.Max, fleet.Desired
 	status.ActiveScalingGroupName, status.ActiveLaunchTemplateName = fleet.Name, fleet.Template
 	status.LatestTemplateVersion, status.Image = fleet.Version, fleet.Image
 	if fleet.Busy != "" {
-		p.set(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, fleet.Busy)
+		p.setCondition(v1alpha1.ConditionProvisioned, false, v1alpha1.ReasonProvisioning, fleet.Busy)
 	} else {
-		p.set(v1alpha1.ConditionProvisioned, true, v1alpha1.ReasonProvisioned, "AWS matches the spec")
+		p.setCondition(v1alpha1.ConditionProvisioned, true, v1alpha1.ReasonProvisioned, "AWS matches the spec")
 	}
 }
 
-// first returns the condition with the earliest of some reasons, or nil.
-func (p *pass) first(reasons ...string) *metav1.Condition {
+// firstCondition returns the condition with the earliest of some reasons, or nil.
+func (p *pass) firstCondition(reasons ...string) *metav1.Condition {
 	for _, reason := range reasons {
 		for _, condition := range p.group.Status.Conditions {
 			if condition.Reason == reason && condition.Type != v1alpha1.ConditionReady {
@@ -76,7 +76,7 @@ func (p *pass) first(reasons ...string) *metav1.Condition {
 // nextLook is slow for a group that waits for a person. A change to its Nodes wakes it anyway.
 func (p *pass) nextLook() time.Duration {
 	upgrade := p.group.Status.Upgrade
-	if p.first(changes...) != nil && p.first(failures...) == nil || upgrade != nil && len(upgrade.Draining) > 0 {
+	if p.firstCondition(progressReasons...) != nil && p.firstCondition(failureReasons...) == nil || upgrade != nil && len(upgrade.Draining) > 0 {
 		return p.Poll
 	}
 	return p.Resync
@@ -87,19 +87,20 @@ func (p *pass) summarize() {
 	status := &p.group.Status
 	status.ObservedGeneration, status.Provisioner = p.group.Generation, p.group.Spec.Provisioner
 	status.Strategy, status.Lifecycle = p.group.StrategyType(), p.group.Lifecycle()
-	switch obstacle := p.first(slices.Concat(failures, changes, []string{v1alpha1.ReasonUpgradePaused})...); {
+	switch obstacle := p.firstCondition(slices.Concat(failureReasons, progressReasons, []string{v1alpha1.ReasonUpgradePaused})...); {
 	case p.group.DeletionTimestamp != nil:
 		status.CurrentState = v1alpha1.GroupDeleting
 	case obstacle == nil:
 		status.CurrentState = v1alpha1.GroupReady
-		if nodes := p.first(v1alpha1.ReasonNodesLeftBehind, v1alpha1.ReasonNodesReady); nodes != nil {
-			p.set(v1alpha1.ConditionReady, true, nodes.Reason, nodes.Message)
+		if nodes := p.firstCondition(v1alpha1.ReasonNodesLeftBehind, v1alpha1.ReasonNodesReady); nodes != nil {
+			p.setCondition(v1alpha1.ConditionReady, true, nodes.Reason, nodes.Message)
 		}
 	default:
-		if status.CurrentState = v1alpha1.GroupModifying; slices.Contains(failures, obstacle.Reason) {
+		status.CurrentState = v1alpha1.GroupModifying
+		if slices.Contains(failureReasons, obstacle.Reason) {
 			status.CurrentState = v1alpha1.GroupError
 		}
-		p.set(v1alpha1.ConditionReady, false, obstacle.Reason, obstacle.Message)
+		p.setCondition(v1alpha1.ConditionReady, false, obstacle.Reason, obstacle.Message)
 	}
 }
 
@@ -108,7 +109,8 @@ func (p *pass) save(ctx context.Context) error {
 	if p.group.DeletionTimestamp != nil && len(p.group.Finalizers) == 0 {
 		return nil
 	}
-	if p.summarize(); equality.Semantic.DeepEqual(p.saved, &p.group.Status) {
+	p.summarize()
+	if equality.Semantic.DeepEqual(p.saved, &p.group.Status) {
 		return nil
 	}
 	written := p.group.DeepCopy()
@@ -118,7 +120,7 @@ func (p *pass) save(ctx context.Context) error {
 	was, now := meta.FindStatusCondition(p.saved.Conditions, v1alpha1.ConditionReady), meta.FindStatusCondition(written.Status.Conditions, v1alpha1.ConditionReady)
 	if now != nil && (was == nil || was.Reason != now.Reason) {
 		kind := corev1.EventTypeNormal
-		if slices.Contains(failures, now.Reason) {
+		if slices.Contains(failureReasons, now.Reason) {
 			kind = corev1.EventTypeWarning
 		}
 		p.Recorder.Eventf(written, nil, kind, now.Reason, "Reconcile", "%s", now.Message)

@@ -93,6 +93,6 @@ func TestAManagedUpdateThatFailsLateIsReportedAndNotRepeatedAtOnce(t *testing.T)
 		clock.Step(step.after)
 		g.Expect(p.updateManaged(t.Context())).To(Succeed())
 		g.Expect(cloud.updates).To(Equal(step.updates))
-		g.Expect(p.first(step.reason)).NotTo(BeNil(), step.reason)
+		g.Expect(p.firstCondition(step.reason)).NotTo(BeNil(), step.reason)
 	}
 }

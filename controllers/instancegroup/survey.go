@@ -8,27 +8,9 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"time"
 
 	"k8s.io/client-go/util/cert"
-
-	"github.com/nebula/nebula/internal/nodegroup"
 )
-
-// memo is a cache. Without it a group costs more reads, and its deletion takes longer.
-type memo struct {
-	inputs nodegroup.Inputs
-	// subject is the version of the group that inputs belong to.
-	subject string
-	turn    int
-	turnDue time.Time
-	// hooksDue carries a turn's last read over to when the group is known to exist.
-	hooksDue bool
-
-	deletingSince time.Time
-}
-
-func (m *memo) forget() { m.subject = "" }
 
 // survey looks up and repairs what the group stands on. A settled group has one part done each Resync, which
 // takes at most three reads. With the two of Apply that makes five.

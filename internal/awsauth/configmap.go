@@ -18,8 +18,8 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 )
 
-// AnnotationAdded lists the roles whose entries are Nebula's. It changes in the same write as they do.
-const AnnotationAdded = v1alpha1.Group + "/added-roles"
+// annotationAdded lists the roles whose entries are Nebula's. It changes in the same write as they do.
+const annotationAdded = v1alpha1.Group + "/added-roles"
 
 // Key names the ConfigMap.
 var Key = client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "aws-auth"}
@@ -32,7 +32,7 @@ func Add(ctx context.Context, c client.Client, roleARN string) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		added, text := strings.Fields(auth.Annotations[AnnotationAdded]), auth.Data[keyRoles]
+		added, text := strings.Fields(auth.Annotations[annotationAdded]), auth.Data[keyRoles]
 		theirs := slices.DeleteFunc(roles, func(e entry) bool { return !e.is(arn) })
 		switch {
 		case len(theirs) > 0 && !slices.ContainsFunc(theirs, func(e entry) bool { return !e.admitsNodes() }):
@@ -53,7 +53,7 @@ func Add(ctx context.Context, c client.Client, roleARN string) (bool, error) {
 func Remove(ctx context.Context, c client.Client, roleARN string) (bool, error) {
 	arn := withoutPath(roleARN)
 	return edit(ctx, c, func(auth *corev1.ConfigMap) (bool, error) {
-		added := strings.Fields(auth.Annotations[AnnotationAdded])
+		added := strings.Fields(auth.Annotations[annotationAdded])
 		if !slices.Contains(added, arn) {
 			return false, nil
 		}
@@ -74,10 +74,12 @@ func store(auth *corev1.ConfigMap, roles string, added []string) {
 		auth.Data = map[string]string{}
 	}
 	auth.Data[keyRoles] = roles
-	slices.Sort(added)
-	if metav1.SetMetaDataAnnotation(&auth.ObjectMeta, AnnotationAdded, strings.Join(slices.Compact(added), " ")); len(added) == 0 {
-		delete(auth.Annotations, AnnotationAdded)
+	if len(added) == 0 {
+		delete(auth.Annotations, annotationAdded)
+		return
 	}
+	slices.Sort(added)
+	metav1.SetMetaDataAnnotation(&auth.ObjectMeta, annotationAdded, strings.Join(slices.Compact(added), " "))
 }
 
 // edit writes only over the version that it read, and starts again if another writer came between.

@@ -98,7 +98,8 @@ func appendEntry(text, arn string) (string, error) {
 		newline = "\r\n"
 	}
 	var spliced strings.Builder
-	if spliced.WriteString(text); text != "" && !strings.HasSuffix(text, "\n") {
+	spliced.WriteString(text)
+	if text != "" && !strings.HasSuffix(text, "\n") {
 		spliced.WriteString(newline)
 	}
 	for line := range strings.Lines(encode(&yamlv3.Node{Kind: yamlv3.SequenceNode, Content: []*yamlv3.Node{&added}})) {

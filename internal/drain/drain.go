@@ -17,11 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/podspec"
 )
 
 const (
-	// AnnotationSince is when the drain of a Node began.
-	AnnotationSince = v1alpha1.Group + "/draining-since"
+	// annotationSince is when the drain of a Node began.
+	annotationSince = v1alpha1.Group + "/draining-since"
 	// annotationWasCordoned keeps Release from undoing someone else's cordon.
 	annotationWasCordoned = v1alpha1.Group + "/was-cordoned"
 	// overdue is how long past its grace period a Pod is waited for. Only a finalizer or a dead kubelet keeps one longer.
@@ -39,13 +40,13 @@ type Drainer struct {
 
 // Cordon keeps new Pods off a Node.
 func (d Drainer) Cordon(ctx context.Context, node *corev1.Node) error {
-	_, begun := node.Annotations[AnnotationSince]
+	_, begun := node.Annotations[annotationSince]
 	if begun && node.Spec.Unschedulable {
 		return nil
 	}
 	return d.patch(ctx, node, func() {
 		if !begun {
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, AnnotationSince, d.Clock.Now().UTC().Format(time.RFC3339))
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, annotationSince, d.Clock.Now().UTC().Format(time.RFC3339))
 			if node.Spec.Unschedulable {
 				node.Annotations[annotationWasCordoned] = "true"
 			}
@@ -56,12 +57,12 @@ func (d Drainer) Cordon(ctx context.Context, node *corev1.Node) error {
 
 // Release undoes Cordon, and leaves alone a Node that it has not touched.
 func (d Drainer) Release(ctx context.Context, node *corev1.Node) error {
-	if _, begun := node.Annotations[AnnotationSince]; !begun {
+	if _, begun := node.Annotations[annotationSince]; !begun {
 		return nil
 	}
 	return d.patch(ctx, node, func() {
 		node.Spec.Unschedulable = node.Spec.Unschedulable && node.Annotations[annotationWasCordoned] != ""
-		delete(node.Annotations, AnnotationSince)
+		delete(node.Annotations, annotationSince)
 		delete(node.Annotations, annotationWasCordoned)
 	})
 }
@@ -138,14 +139,13 @@ func why(err error) string {
 
 func (d Drainer) ignores(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
-		pod.Annotations[corev1.MirrorPodAnnotationKey] != "" || owner != nil && owner.Kind == "DaemonSet" ||
+	return podspec.Finished(pod) || pod.Annotations[corev1.MirrorPodAnnotationKey] != "" || owner != nil && owner.Kind == "DaemonSet" ||
 		pod.DeletionTimestamp != nil && d.Clock.Since(pod.DeletionTimestamp.Time) > overdue
 }
 
 // cameLate reports whether a Pod has come in spite of the cordon.
 func cameLate(pod *corev1.Pod, node *corev1.Node) bool {
-	since, _ := time.Parse(time.RFC3339, node.Annotations[AnnotationSince])
+	since, _ := time.Parse(time.RFC3339, node.Annotations[annotationSince])
 	return pod.CreationTimestamp.After(since) && slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 	})

@@ -59,7 +59,8 @@ func (c Census) Settle(upgrade *v1alpha1.UpgradeStatus) bool {
 	})
 	gone := before - len(upgrade.Draining)
 	// One that left with a scale-in is not replaced, so it says nothing about the new nodes.
-	if upgrade.Unproven += min(int32(gone), c.Awaited()); c.proven() {
+	upgrade.Unproven += min(int32(gone), c.Awaited())
+	if c.proven() {
 		upgrade.Unproven = 0
 	}
 	return gone > 0
