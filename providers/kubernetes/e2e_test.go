@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/providers/providertest"
 )
@@ -88,7 +89,7 @@ func TestE2EAPodRemovedWhileTheManagerIsDownKeepsItsTrueResult(t *testing.T) {
 			r.Close()
 			r.Expect(tc.remove(r, c.pod(r, w.Ref))).To(Succeed())
 			r.Eventually(func() *corev1.Pod { return c.pod(r, w.Ref) }).
-				Should(And(Satisfy(finished), HaveField("DeletionGracePeriodSeconds", HaveValue(BeZero()))))
+				Should(And(Satisfy(podspec.Finished), HaveField("DeletionGracePeriodSeconds", HaveValue(BeZero()))))
 			r.Open()
 
 			w.Await(providers.Status.Finished)
