@@ -11,6 +11,15 @@ type Hits struct {
 	IgnoredTerminates int
 }
 
+// Spend uses up one of the faults that are left for a kind of call, and reports whether there was one.
+func Spend(left map[string]int, call string) bool {
+	if left[call] <= 0 {
+		return false
+	}
+	left[call]--
+	return true
+}
+
 // Around runs in place of each call, outside the stand-in's lock. The reply is sent when it returns.
 // If it has not called carryOut by then, the call fails as one that never arrived.
 type Around func(call string, carryOut func())

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/nebula/nebula/tests/clouds"
 )
 
 // Control returns the API through which other processes read the ledger and inject faults.
@@ -25,37 +27,21 @@ func (s *Server) Control() http.Handler {
 		}
 		_ = json.NewEncoder(w).Encode(ledger)
 	})
-	mux.HandleFunc("POST /faults", func(w http.ResponseWriter, r *http.Request) {
-		var faults Faults
-		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&faults); err != nil {
-			reject(w, fmt.Errorf(`want faults as JSON, such as {"shortages":[{"type":"g5.xlarge"}]}, or {} for none: %w`, err))
-			return
-		}
-		s.SetFaults(faults)
-	})
+	mux.Handle("POST /faults", clouds.AcceptFaults(s.SetFaults, `{"shortages":[{"type":"g5.xlarge"}]}`))
 	mux.HandleFunc("POST /instances/{id}/interrupt", func(w http.ResponseWriter, r *http.Request) {
 		notice, err := time.ParseDuration(cmp.Or(r.URL.Query().Get("notice"), "2m"))
 		if err == nil {
 			err = s.Interrupt(r.PathValue("id"), notice)
 		}
-		reject(w, err)
+		clouds.Reject(w, err)
 	})
 	mux.HandleFunc("POST /instances/{id}/fail", func(w http.ResponseWriter, r *http.Request) {
-		reject(w, s.End(r.PathValue("id"), ReasonFailed))
+		clouds.Reject(w, s.End(r.PathValue("id"), ReasonFailed))
 	})
 	mux.HandleFunc("GET /instances/{id}/console", func(w http.ResponseWriter, r *http.Request) {
 		output, err := s.Console(r.PathValue("id"))
-		reject(w, err)
+		clouds.Reject(w, err)
 		_, _ = io.WriteString(w, output)
 	})
 	return mux
-}
-
-// reject reports an error, if there is one.
-func reject(w http.ResponseWriter, err error) {
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-	}
 }

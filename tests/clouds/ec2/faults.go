@@ -103,14 +103,6 @@ var (
 	errThrottled = &Error{http.StatusServiceUnavailable, "RequestLimitExceeded", "Request limit exceeded."}
 )
 
-func spend(counts map[string]int, action string) bool {
-	if counts[action] <= 0 {
-		return false
-	}
-	counts[action]--
-	return true
-}
-
 func (s *Server) outage(r *request) *Error {
 	switch {
 	case slices.Contains(s.faults.HungRegions, r.Region):
@@ -125,7 +117,7 @@ func (s *Server) outage(r *request) *Error {
 
 // admit decides whether an authenticated call is carried out.
 func (s *Server) admit(r *request) *Error {
-	if spend(s.faults.Throttled, r.action) || r.service == "ec2" && !s.takeRequest(r) {
+	if clouds.Spend(s.faults.Throttled, r.action) || r.service == "ec2" && !s.takeRequest(r) {
 		s.hits.Throttled++
 		return errThrottled
 	}

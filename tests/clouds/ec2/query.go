@@ -1,12 +1,7 @@
 package ec2
 
 import (
-	"cmp"
-	"encoding/base64"
-	"maps"
 	"net/url"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -54,48 +49,6 @@ func (p params) members(name string) (members []params) {
 	}
 }
 
-// tags reads tag specifications, which may be for the given resource types only.
-func (p params) tags(types ...string) (map[string]Tags, *Error) {
-	all := map[string]Tags{}
-	for _, spec := range p.members("TagSpecification") {
-		kind, tags := spec.get("ResourceType"), Tags{}
-		if !slices.Contains(types, kind) || all[kind] != nil {
-			return nil, refuse("InvalidParameterValue", "'%s' is repeated, or cannot be tagged by this operation.", kind)
-		}
-		for _, tag := range spec.members("Tag") {
-			key, value := tag.get("Key"), tag.get("Value")
-			_, repeated := tags[key]
-			switch {
-			case repeated:
-				return nil, refuse("InvalidParameterValue", "Duplicate tag key '%s'.", key)
-			case key == "" || utf8.RuneCountInString(key) > 128 || utf8.RuneCountInString(value) > 256:
-				return nil, refuse("InvalidParameterValue", "Tag '%s': a key has 1 to 128 characters, and a value at most 256.", key)
-			case strings.HasPrefix(strings.ToLower(key), "aws:"):
-				return nil, refuse("InvalidParameterValue", "Tag keys starting with 'aws:' are reserved.")
-			}
-			tags[key] = value
-		}
-		if len(tags) > maxTags {
-			return nil, errTooManyTags
-		}
-		all[kind] = tags
-	}
-	return all, nil
-}
-
-const maxTags = 50
-
-var errTooManyTags = refuse("TagLimitExceeded", "A resource has at most %d tags.", maxTags)
-
-// creationTags reads the tags of a call that makes resources, which take a permission of their own.
-func (s *Server) creationTags(r *request, types ...string) (map[string]Tags, *Error) {
-	tags, failure := r.tags(types...)
-	if len(tags) > 0 {
-		failure = s.imply(r, "ec2:CreateTags")
-	}
-	return tags, failure
-}
-
 type remembered struct {
 	request string
 	reply   document
@@ -119,83 +72,3 @@ func (s *Server) once(r *request, do func() (document, *Error)) (document, *Erro
 	}
 	return reply, failure
 }
-
-// listing says how a Describe call filters, pages and shows its items.
-type listing[T any] struct {
-	name   string
-	fields map[string]func(T) string
-	tags   func(T) Tags
-	// id orders the pages, so that a token stays good while items come and go.
-	id     func(T) string
-	render func(T) document
-	// maxPage is the largest MaxResults. defaultPage applies without one; zero is everything.
-	maxPage, defaultPage int
-}
-
-func (l listing[T]) answer(s *Server, r *request, items []T) (document, *Error) {
-	items, failure := l.filter(r, items)
-	if failure != nil {
-		return "", failure
-	}
-	size := r.number("MaxResults")
-	if r.get("MaxResults") != "" && (size < 5 || size > cmp.Or(l.maxPage, 1000)) {
-		return "", refuse("InvalidParameterValue", "MaxResults must be from 5 to %d.", cmp.Or(l.maxPage, 1000))
-	}
-	after, err := base64.StdEncoding.DecodeString(r.get("NextToken"))
-	if err != nil {
-		return "", refuse("InvalidPaginationToken", "The token is not valid.")
-	}
-	items = where(items, func(item T) bool { return l.id(item) > string(after) })
-	slices.SortFunc(items, func(a, b T) int { return cmp.Compare(l.id(a), l.id(b)) })
-	size, next := cmp.Or(size, l.defaultPage), ""
-	if size = min(size, cmp.Or(s.faults.PageSize, size)); size > 0 && len(items) > size {
-		items, next = items[:size], base64.StdEncoding.EncodeToString([]byte(l.id(items[size-1])))
-	}
-	return set(l.name, items, l.render) + text("nextToken", next), nil
-}
-
-func (l listing[T]) filter(r *request, items []T) ([]T, *Error) {
-	count := 0
-	for _, filter := range r.members("Filter") {
-		name, values := filter.get("Name"), filter.values("Value")
-		if count += len(values); count > 200 {
-			return nil, refuse("FilterLimitExceeded", "A call has at most 200 filter values.")
-		}
-		matches := wildcards(values).MatchString
-		key, isTag := strings.CutPrefix(name, "tag:")
-		switch {
-		case l.fields[name] != nil:
-			items = where(items, func(item T) bool { return matches(l.fields[name](item)) })
-		case l.tags != nil && isTag:
-			items = where(items, func(item T) bool { value, ok := l.tags(item)[key]; return ok && matches(value) })
-		case l.tags != nil && name == "tag-key":
-			items = where(items, func(item T) bool { return slices.ContainsFunc(slices.Collect(maps.Keys(l.tags(item))), matches) })
-		default:
-			return nil, refuse("InvalidParameterValue", "The filter '%s' is invalid, or unknown to the stand-in.", name)
-		}
-	}
-	return items, nil
-}
-
-var unquoteWildcards = strings.NewReplacer(`\\\*`, `\*`, `\\\?`, `\?`, `\\\\`, `\\`, `\*`, `.*`, `\?`, `.?`)
-
-// wildcards matches any of a filter's values, in which * and ? are special unless a backslash precedes them.
-func wildcards(values []string) *regexp.Regexp {
-	patterns := each(values, func(v string) string { return unquoteWildcards.Replace(regexp.QuoteMeta(strings.ToValidUTF8(v, "?"))) })
-	return regexp.MustCompile(`^(?s:` + strings.Join(patterns, "|") + `)$`)
-}
-
-// named narrows items to those asked for by name, if any were. One that is missing fails the call.
-func named[T any](items []T, names []string, name func(T) string, code string) ([]T, *Error) {
-	if len(names) == 0 {
-		return items, nil
-	}
-	items = where(items, func(item T) bool { return slices.Contains(names, name(item)) })
-	found := each(items, name)
-	if missing := where(names, func(n string) bool { return !slices.Contains(found, n) }); len(missing) > 0 {
-		return nil, refuse(code, "'%s' does not exist", strings.Join(missing, ", "))
-	}
-	return items, nil
-}
-
-func always[T any](value string) func(T) string { return func(T) string { return value } }

@@ -41,7 +41,7 @@ type Server struct {
 	options Options
 	url     string
 	http    *http.Server
-	ctx     context.Context //nolint:containedctx // It is the lifetime of the instances.
+	ctx     context.Context // the lifetime of the instances
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
@@ -190,7 +190,7 @@ func (s *Server) handle(r *request, failure *Error) (reply document, _ *Error) {
 	if handler := handlers[r.iamAction()]; failure == nil && handler == nil {
 		failure = refuse("InvalidAction", "The stand-in does not implement %s.", r.iamAction())
 	} else if failure == nil {
-		if reply, failure = handler(s, r); failure == nil && spend(s.faults.LostReplies, r.action) {
+		if reply, failure = handler(s, r); failure == nil && clouds.Spend(s.faults.LostReplies, r.action) {
 			s.hits.LostReplies++
 			failure = errLost
 		}

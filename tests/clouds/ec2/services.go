@@ -10,7 +10,7 @@ import (
 )
 
 func toJSON[T any](value T) document {
-	encoded, _ := json.Marshal(value) //nolint:errchkjson // Replies are made of strings.
+	encoded, _ := json.Marshal(value) // Replies are made of strings.
 	return document(encoded)
 }
 

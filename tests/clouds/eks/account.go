@@ -84,11 +84,6 @@ func (s *Server) AddCluster(ctx context.Context, name, authenticationMode string
 	return err
 }
 
-// SetClusterVersion upgrades a cluster's control plane, which no node group may be newer than.
-func (s *Server) SetClusterVersion(ctx context.Context, name, version string) error {
-	return s.moto.control(ctx, nil, "set_cluster_version", name, version)
-}
-
 // SetParameter publishes a parameter under /aws, where PutParameter may not write.
 func (s *Server) SetParameter(name, value string) {
 	s.mu.Lock()

@@ -48,15 +48,6 @@ func (s *Server) AddToken(t Token) {
 	s.workspaces[t.Workspace].tokens[t.ID] = t.Secret
 }
 
-// RevokeToken makes a token invalid. Its workspace's sandboxes run on.
-func (s *Server) RevokeToken(t Token) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if w := s.workspaces[t.Workspace]; w != nil {
-		delete(w.tokens, t.ID)
-	}
-}
-
 // caller is who made a call: a workspace on the control plane, a task on the router.
 type caller struct {
 	workspace *workspace

@@ -126,7 +126,7 @@ func (h *host) start(name string, files map[string]string, workdir string, binds
 		}
 		args = append(args, b.source, b.target, mode)
 	}
-	c.first = exec.Command(h.busybox, args...) //nolint:noctx // destroy ends it.
+	c.first = exec.Command(h.busybox, args...) // destroy ends it.
 	c.first.Env, c.first.SysProcAttr = []string{}, newNamespaces()
 	var complaints bytes.Buffer
 	c.first.Stderr = &complaints
@@ -183,7 +183,7 @@ func (c *container) command(argv []string, env map[string]string, workdir string
 	if os.Geteuid() != 0 {
 		args = append(args, "-U", "--preserve-credentials")
 	}
-	cmd := exec.Command(c.host.busybox, slices.Concat(args, []string{"--"}, argv)...) //nolint:noctx // It ends with the container.
+	cmd := exec.Command(c.host.busybox, slices.Concat(args, []string{"--"}, argv)...) // It ends with the container.
 	cmd.Env = []string{}
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"text/template"
+
+	"github.com/nebula/nebula/tests/clouds"
 )
 
 // PodManifest runs the stand-in in a cluster, from the image localhost/modal-stand-in:lab.
@@ -50,20 +52,9 @@ func (s *Server) Control() http.Handler {
 		}
 		_ = json.NewEncoder(w).Encode(ledger)
 	})
-	mux.HandleFunc("POST /faults", func(w http.ResponseWriter, r *http.Request) {
-		var faults Faults
-		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&faults); err != nil {
-			http.Error(w, `want faults as JSON, such as {"queued":["H100"]}, or {} for none: `+err.Error(), http.StatusBadRequest)
-			return
-		}
-		s.SetFaults(faults)
-	})
+	mux.Handle("POST /faults", clouds.AcceptFaults(s.SetFaults, `{"queued":["H100"]}`))
 	mux.HandleFunc("POST /sandboxes/{id}/{status}", func(w http.ResponseWriter, r *http.Request) {
-		if err := s.End(r.PathValue("id"), Status(r.PathValue("status"))); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-		}
+		clouds.Reject(w, s.End(r.PathValue("id"), Status(r.PathValue("status"))))
 	})
 	return mux
 }

@@ -132,7 +132,7 @@ func (s *Server) admit(ctx context.Context, method string) (caller, error) {
 		return caller{}, errOutage
 	}
 	who, err := s.authenticate(ctx, method)
-	if err == nil && take(s.faults.Throttle, rpc) {
+	if err == nil && clouds.Spend(s.faults.Throttle, rpc) {
 		err = s.throttle(200 * time.Millisecond)
 	}
 	if next := s.faults.Errors[rpc]; err == nil && len(next) > 0 {
@@ -151,7 +151,7 @@ func (s *Server) interceptUnary(ctx context.Context, req any, info *grpc.UnarySe
 		s.awaitFaults(ctx, func(f Faults) bool { return !slices.Contains(f.HoldReplies, rpc) })
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if take(s.faults.LoseReplies, rpc) {
+		if clouds.Spend(s.faults.LoseReplies, rpc) {
 			s.hits.LostReplies++
 			return status.Error(codes.Unavailable, "connection reset by peer")
 		}
@@ -172,15 +172,6 @@ type admittedStream struct {
 }
 
 func (a admittedStream) Context() context.Context { return a.ctx }
-
-// take uses up one of an RPC's remaining faults.
-func take(remaining map[string]int, rpc string) bool {
-	if remaining[rpc] <= 0 {
-		return false
-	}
-	remaining[rpc]--
-	return true
-}
 
 // admitCreate is called with the lock held.
 func (s *Server) admitCreate(w *workspace) error {

@@ -26,8 +26,6 @@ type volume struct {
 	created, deleted           time.Time
 }
 
-func (v *volume) createdAt() float64 { return float64(v.created.UnixMicro()) / 1e6 }
-
 func (c *controlPlane) VolumeGetOrCreate(ctx context.Context, req *pb.VolumeGetOrCreateRequest) (*pb.VolumeGetOrCreateResponse, error) {
 	name := req.GetDeploymentName()
 	env, err := environment(req.GetEnvironmentName())
@@ -63,8 +61,8 @@ func (c *controlPlane) VolumeList(ctx context.Context, req *pb.VolumeListRequest
 	var items []*pb.VolumeListItem
 	before, most := req.GetPagination().GetCreatedBefore(), int(req.GetPagination().GetMaxObjects())
 	for _, v := range slices.Backward(c.volumes) {
-		if callerOf(ctx).workspace.volumes[v.id] != nil && v.environment == env && (before == 0 || v.createdAt() < before) && (most == 0 || len(items) < most) {
-			metadata := pb.VolumeMetadata_builder{Name: v.name, CreationInfo: pb.CreationInfo_builder{CreatedAt: v.createdAt()}.Build()}
+		if callerOf(ctx).workspace.volumes[v.id] != nil && v.environment == env && (before == 0 || timestamp(v.created) < before) && (most == 0 || len(items) < most) {
+			metadata := pb.VolumeMetadata_builder{Name: v.name, CreationInfo: pb.CreationInfo_builder{CreatedAt: timestamp(v.created)}.Build()}
 			items = append(items, pb.VolumeListItem_builder{Label: v.name, VolumeId: v.id, Metadata: metadata.Build()}.Build())
 		}
 	}

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"log"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 
+	"github.com/nebula/nebula/tests/clouds"
 	"github.com/nebula/nebula/tests/clouds/ec2"
 	"github.com/nebula/nebula/tests/clouds/ec2/machine"
 )
@@ -43,11 +43,6 @@ func run(address, controlAddress string, boot bool) error {
 	if err != nil {
 		return err
 	}
-	control := &http.Server{Addr: controlAddress, Handler: server.Control(), ReadHeaderTimeout: time.Minute}
-	context.AfterFunc(ctx, func() { _ = control.Close() })
-	log.Printf("serving AWS's APIs at %s, and the control API at http://%s", server.URL(), control.Addr)
-	if err = control.ListenAndServe(); errors.Is(err, http.ErrServerClosed) {
-		err = nil
-	}
-	return errors.Join(err, server.Close())
+	log.Printf("serving AWS's APIs at %s", server.URL())
+	return errors.Join(clouds.ServeControl(ctx, controlAddress, server.Control()), server.Close())
 }

@@ -6,7 +6,6 @@ import traceback
 
 from moto.autoscaling.models import autoscaling_backends
 from moto.core import DEFAULT_ACCOUNT_ID
-from moto.eks.models import eks_backends
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication
 from werkzeug import Request, Response
 
@@ -27,10 +26,6 @@ def scaling():
     return autoscaling_backends[DEFAULT_ACCOUNT_ID][REGION]
 
 
-def eks():
-    return eks_backends[DEFAULT_ACCOUNT_ID][REGION]
-
-
 def instances():
     return [state.launched for group in scaling().autoscaling_groups.values() for state in group.instance_states if hasattr(state, "launched")]
 
@@ -49,11 +44,7 @@ def set_api_server(endpoint, ca):
     clusters.api_server.update(endpoint=endpoint, ca=ca)
 
 
-def set_cluster_version(name, version):
-    eks().describe_cluster(name).version = version
-
-
-COMMANDS = {f"/stand-in/{f.__name__}": f for f in (instances, fail_launches, fail_updates, set_api_server, set_cluster_version)}
+COMMANDS = {f"/stand-in/{f.__name__}": f for f in (instances, fail_launches, fail_updates, set_api_server)}
 
 
 @patch(DomainDispatcherApplication)

@@ -14,10 +14,10 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/nebula/nebula/tests/clouds"
 	"github.com/nebula/nebula/tests/clouds/eks"
 	"github.com/nebula/nebula/tests/clouds/eks/nodes"
 )
@@ -69,13 +69,8 @@ func run(address, controlAddress, kubeconfig string, boot bool) (err error) {
 	}
 	describe(mux, server)
 
-	control := &http.Server{Addr: controlAddress, Handler: mux, ReadHeaderTimeout: time.Minute}
-	context.AfterFunc(ctx, func() { _ = control.Close() })
-	log.Printf("serving AWS's APIs at %s, and the control API at http://%s", server.URL(), control.Addr)
-	if err := control.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	log.Printf("serving AWS's APIs at %s", server.URL())
+	return clouds.ServeControl(ctx, controlAddress, mux)
 }
 
 func describe(mux *http.ServeMux, server *eks.Server) {
@@ -99,7 +94,7 @@ func handle(mux *http.ServeMux, path string, read func(*http.Request) (any, erro
 	mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 		value, err := read(r)
 		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
+			clouds.Reject(w, err)
 		} else if text, ok := value.(string); ok {
 			_, _ = io.WriteString(w, text)
 		} else {

@@ -7,12 +7,11 @@ import (
 	"flag"
 	"log"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
+	"github.com/nebula/nebula/tests/clouds"
 	"github.com/nebula/nebula/tests/clouds/modal"
 )
 
@@ -32,11 +31,6 @@ func run(host, port string) error {
 	if err != nil {
 		return err
 	}
-	control := &http.Server{Addr: net.JoinHostPort(host, port), Handler: server.Control(), ReadHeaderTimeout: time.Minute}
-	context.AfterFunc(ctx, func() { _ = control.Close() })
-	log.Printf("serving Modal's API at %s, and the control API at http://%s", server.URL(), control.Addr)
-	if err = control.ListenAndServe(); errors.Is(err, http.ErrServerClosed) {
-		err = nil
-	}
-	return errors.Join(err, server.Close())
+	log.Printf("serving Modal's API at %s", server.URL())
+	return errors.Join(clouds.ServeControl(ctx, net.JoinHostPort(host, port), server.Control()), server.Close())
 }
