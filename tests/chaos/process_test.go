@@ -21,6 +21,7 @@ import (
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/providers/aws"
 	"github.com/nebula/nebula/providers/modal"
+	"github.com/nebula/nebula/tests/testenv"
 	"github.com/nebula/nebula/tests/testenv/release"
 )
 
@@ -82,12 +83,9 @@ func (p *process) kill() {
 }
 
 func (w *world) freePort() int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if !w.must(err) {
-		return 0
-	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
+	port, err := testenv.FreePort()
+	w.must(err)
+	return port
 }
 
 // runManager is the other side of spawn.

@@ -9,7 +9,6 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -74,8 +73,4 @@ func TestAMissingPoolIsAWarningAndThePodStartsWhenItAppears(t *testing.T) {
 		u.awaitReady(pod)
 		u.await(pool, func(g Gomega) { g.Expect(pool.Status.Placed).To(Equal(map[string]int32{u.provider.name: 1})) })
 	})
-}
-
-func askForGPUs(pod *corev1.Pod, count string) {
-	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{v1alpha1.ResourceGPU: resource.MustParse(count)}
 }

@@ -74,7 +74,7 @@ func (u *tenant) applyExample(file string) {
 	onManifest := func(args ...string) (string, error) {
 		cmd := exec.CommandContext(u.ctx, "kubectl", append(args, "--kubeconfig", kubeconfig, "--filename=-")...)
 		cmd.Stdin = bytes.NewReader(manifest)
-		return output(cmd)
+		return cluster.Output(cmd)
 	}
 	u.t.Cleanup(func() {
 		u.Expect(onManifest("delete", "--ignore-not-found", "--wait=false")).Error().NotTo(HaveOccurred())

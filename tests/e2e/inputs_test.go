@@ -100,15 +100,3 @@ func TestTheServiceAccountTokenStaysAtHome(t *testing.T) {
 		u.Expect(u.try("exec", pod.Name, "--", "ls", "/var/run/secrets")).Error().To(MatchError(ContainSubstring("No such file")))
 	})
 }
-
-// mount puts a volume at /name in a Pod's first container.
-func mount(pod *corev1.Pod, name string, source corev1.VolumeSource) {
-	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
-	pod.Spec.Containers[0].VolumeMounts = append(pod.Spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + name})
-}
-
-func fromSecret(name, secret, key string) corev1.EnvVar {
-	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-		LocalObjectReference: corev1.LocalObjectReference{Name: secret}, Key: key,
-	}}}
-}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
-	"strings"
 
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
@@ -24,17 +23,7 @@ func (u *tenant) kubectl(args ...string) *exec.Cmd {
 }
 
 // try returns kubectl's standard output, and an error that quotes its standard error.
-func (u *tenant) try(args ...string) (string, error) { return output(u.kubectl(args...)) }
-
-func output(cmd *exec.Cmd) (string, error) {
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("%s: %w: %s", cmd, err, &stderr)
-	}
-	return string(stdout), err
-}
+func (u *tenant) try(args ...string) (string, error) { return cluster.Output(u.kubectl(args...)) }
 
 func (u *tenant) must(args ...string) string {
 	u.t.Helper()

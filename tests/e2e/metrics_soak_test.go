@@ -3,8 +3,8 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,6 +22,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/nebula/nebula/tests/testenv"
 )
 
 // TestSoakTopAndTheHPA is serial, because no namespace can be deleted while an aggregated API is starting.
@@ -56,7 +58,7 @@ func (u *tenant) scalesOnCPU() {
 			table, err := u.try(append([]string{"top"}, args...)...)
 			row := regexp.MustCompile(`(?m)^` + name + `\S*\s+(\d+)m\s`).FindStringSubmatch(table)
 			if row == nil {
-				return 0, fmt.Errorf("no figure for %s in %q (%w)", name, table, err)
+				return 0, errors.Join(fmt.Errorf("no figure for %s in %q", name, table), err)
 			}
 			return strconv.Atoi(row[1])
 		}
@@ -70,10 +72,9 @@ func (u *tenant) scalesOnCPU() {
 
 // startMetricsServer runs it on loopback, which a namespaced lab's API server shares, and returns its log.
 func startMetricsServer(u *tenant) *gbytes.Buffer {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	free, err := testenv.FreePort()
 	u.Expect(err).NotTo(HaveOccurred())
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	u.Expect(listener.Close()).To(Succeed())
+	port := strconv.Itoa(free)
 
 	dir := u.t.TempDir()
 	manifest, kubeconfig := filepath.Join(dir, "manifest.yaml"), filepath.Join(dir, "kubeconfig")

@@ -20,12 +20,6 @@ import (
 	"github.com/nebula/nebula/tests/cluster"
 )
 
-func withGPUs(pod *corev1.Pod, gpu, count string) *corev1.Pod {
-	pod.Labels[v1alpha1.LabelAcceleratorType] = gpu
-	askForGPUs(pod, count)
-	return pod
-}
-
 func TestAModalDeploymentGetsWhatItAsksFor(t *testing.T) {
 	t.Parallel()
 	u := onModal(t)

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +21,7 @@ import (
 	provided "github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/tests/cluster"
 	"github.com/nebula/nebula/tests/testenv"
+	"github.com/nebula/nebula/tests/testenv/release"
 )
 
 func TestTwoClustersInOneAccountNeverTouchEachOthers(t *testing.T) {
@@ -105,7 +104,7 @@ func newNeighbour(u *tenant) *neighbour {
 	helm := func(stdin, kubeconfig string, args ...string) string {
 		command := exec.CommandContext(n.ctx, "helm", append(args, "--kubeconfig", kubeconfig, "--namespace", cluster.Namespace)...)
 		command.Stdin = strings.NewReader(stdin)
-		stdout, err := output(command)
+		stdout, err := cluster.Output(command)
 		n.Expect(err).NotTo(HaveOccurred())
 		return stdout
 	}
@@ -113,32 +112,14 @@ func newNeighbour(u *tenant) *neighbour {
 	helm(values, kubeconfig, "install", cluster.Release, home.Chart, "--create-namespace", "--values=-")
 
 	n.webhookPort = n.freePort()
-	n.callWebhooksOnLoopback()
+	n.Expect(release.CallWebhooksOnLoopback(n.ctx, n.Client, n.webhookPort)).To(Succeed())
 	return n
 }
 
 func (n *neighbour) freePort() int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := testenv.FreePort()
 	n.Expect(err).NotTo(HaveOccurred())
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
-func (n *neighbour) callWebhooksOnLoopback() {
-	mutating, validating := &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}
-	n.Expect(n.Get(n.ctx, client.ObjectKey{Name: "nebula-mutating-webhook-configuration"}, mutating)).To(Succeed())
-	n.Expect(n.Get(n.ctx, client.ObjectKey{Name: "nebula-validating-webhook-configuration"}, validating)).To(Succeed())
-	local := func(config admissionv1.WebhookClientConfig) admissionv1.WebhookClientConfig {
-		return admissionv1.WebhookClientConfig{URL: new(fmt.Sprintf("https://localhost:%d%s", n.webhookPort, *config.Service.Path))}
-	}
-	for i, hook := range mutating.Webhooks {
-		mutating.Webhooks[i].ClientConfig = local(hook.ClientConfig)
-	}
-	for i, hook := range validating.Webhooks {
-		validating.Webhooks[i].ClientConfig = local(hook.ClientConfig)
-	}
-	n.Expect(n.Update(n.ctx, mutating)).To(Succeed())
-	n.Expect(n.Update(n.ctx, validating)).To(Succeed())
+	return port
 }
 
 // startManager runs the image and environment of the neighbour's Deployment.

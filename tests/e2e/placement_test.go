@@ -19,9 +19,7 @@ func TestAGPUPodFailsOverWithoutFailing(t *testing.T) {
 	u := onFake(t)
 	pool := cluster.Pool(u.namespace, "fake", "sold-out", "us-east")
 	u.create(pool)
-	pod := newPod(u.namespace, "gpu", pool.Name, idle)
-	pod.Labels[v1alpha1.LabelAcceleratorType] = "h100"
-	askForGPUs(pod, "8")
+	pod := withGPUs(newPod(u.namespace, "gpu", pool.Name, idle), "h100", "8")
 	u.start(pod)
 
 	u.Expect(pod.Spec.NodeName).To(Equal("nebula-fake"))

@@ -18,6 +18,7 @@ import (
 	"github.com/onsi/gomega/gbytes"
 
 	"github.com/nebula/nebula/internal/terminal"
+	"github.com/nebula/nebula/tests/cluster"
 )
 
 // buildPlugin puts it beside the test's own binary, which go test removes.
@@ -25,10 +26,10 @@ var buildPlugin = sync.OnceValues(func() (string, error) {
 	self, err := os.Executable()
 	dir := filepath.Join(filepath.Dir(self), "plugins")
 	if err == nil {
-		_, err = output(exec.Command("go", "build", "-o", dir+"/", "../../cmd/kubectl-nebula"))
+		_, err = cluster.Output(exec.Command("go", "build", "-o", dir+"/", "../../cmd/kubectl-nebula"))
 	}
 	if err == nil {
-		_, err = output(exec.Command("ln", "-sf", "kubectl-nebula", filepath.Join(dir, "kubectl_complete-nebula")))
+		_, err = cluster.Output(exec.Command("ln", "-sf", "kubectl-nebula", filepath.Join(dir, "kubectl_complete-nebula")))
 	}
 	return dir, err
 })
@@ -55,21 +56,21 @@ func TestATenantWithTheRoleEditUsesThePlugin(t *testing.T) {
 	nebula := func(args ...string) *exec.Cmd {
 		return kubectl(append([]string{"nebula", "--as=dev", "--namespace", u.namespace}, args...)...)
 	}
-	u.Eventually(func() (string, error) { return output(nebula("offers")) }).Should(And(
+	u.Eventually(func() (string, error) { return cluster.Output(nebula("offers")) }).Should(And(
 		MatchRegexp(`H100:1 +fake `), MatchRegexp(`B300:1 +modal +any `), MatchRegexp(`CPU +kubernetes `)))
-	u.Expect(output(nebula("cost", "-A"))).Error().To(MatchError(ContainSubstring("forbidden")))
+	u.Expect(cluster.Output(nebula("cost", "-A"))).Error().To(MatchError(ContainSubstring("forbidden")))
 	u.Expect(u.must("auth", "can-i", "--as=dev", "patch", "sandboxsets", "--subresource=scale")).To(Equal("yes\n"))
 	mayForge, _ := u.try("auth", "can-i", "--as=dev", "patch", "disks", "--subresource=status")
 	u.Expect(mayForge).To(Equal("no\n"))
-	u.Expect(output(kubectl("__complete", "nebula", "do"))).To(HavePrefix("doctor"))
+	u.Expect(cluster.Output(kubectl("__complete", "nebula", "do"))).To(HavePrefix("doctor"))
 
 	plan := nebula("plan", "-f", "-")
 	plan.Stdin = strings.NewReader("{apiVersion: nebula.inftyai.com/v1alpha1, kind: Sandbox, metadata: {name: a}, spec: {nodePoolRef: modal, acceleratorType: L4}}")
-	u.Expect(output(plan)).To(MatchRegexp(`1 +L4:1 +modal +any .* chosen`))
+	u.Expect(cluster.Output(plan)).To(MatchRegexp(`1 +L4:1 +modal +any .* chosen`))
 
 	run := nebula("run", "dev", "--pool", u.provider.name, "--image", home.WorkloadImage, "--env", "WORDS=$(HOME) $$", "--", "sh", "-c", `cat; echo "$WORDS"; exit 3`)
 	run.Stdin = strings.NewReader("piped\n")
-	printed, err := output(run)
+	printed, err := cluster.Output(run)
 	u.Expect(err).To(MatchError(And(ContainSubstring("exit status 3"), ContainSubstring("Sandbox dev is Ready"))))
 	u.Expect(printed).To(Equal("piped\n$(HOME) $$\n"))
 
@@ -105,7 +106,7 @@ func TestATenantWithTheRoleEditUsesThePlugin(t *testing.T) {
 	}
 
 	// Other tests' Pods and pools may be failing on purpose.
-	report, _ := output(kubectl("nebula", "doctor"))
+	report, _ := cluster.Output(kubectl("nebula", "doctor"))
 	for _, check := range []string{"manager", "gateway", "certificate", "webhook", "secrets"} {
 		u.Expect(report).To(MatchRegexp(`(?m)^%s +OK `, check))
 	}

@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/tests/cluster"
 )
 
@@ -32,11 +31,6 @@ func (u *tenant) server(name string) *corev1.Pod {
 	main.ReadinessProbe = &corev1.Probe{
 		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromString("http")}}, PeriodSeconds: 1, TimeoutSeconds: 30,
 	}
-	return pod
-}
-
-func onRealNode(pod *corev1.Pod) *corev1.Pod {
-	delete(pod.Labels, v1alpha1.LabelEnabled)
 	return pod
 }
 

@@ -30,7 +30,7 @@ func TestSoakSSHKnowsItsHostsUnderANewLeader(t *testing.T) {
 
 	for _, l := range laptops {
 		hostKey := l.box.Status.SSHHostKey
-		l.Eventually(func() (string, error) { return output(l.ssh("cat file; ps | grep -c '[s]leep 777'")) }).Should(Equal("kept\n1\n"))
+		l.Eventually(func() (string, error) { return cluster.Output(l.ssh("cat file; ps | grep -c '[s]leep 777'")) }).Should(Equal("kept\n1\n"))
 		l.await(l.box, func(g Gomega) { g.Expect(l.box.Status.SSHHostKey).To(Equal(hostKey)) })
 	}
 }
@@ -41,7 +41,7 @@ func TestSoakSSHKnowsItsHostAfterASuspend(t *testing.T) {
 		l.succeed(l.ssh("true"))
 		hostKey := l.box.Status.SSHHostKey
 		l.patch(l.box, `{"spec":{"suspend":true}}`)
-		l.Expect(output(l.ssh("true"))).Error().To(MatchError(ContainSubstring("is suspended; resume it with")))
+		l.Expect(cluster.Output(l.ssh("true"))).Error().To(MatchError(ContainSubstring("is suspended; resume it with")))
 		l.awaitSandbox(l.box, v1alpha1.SandboxSuspended)
 		l.patch(l.box, `{"spec":{"suspend":false}}`)
 		l.awaitSandbox(l.box, v1alpha1.SandboxReady)
@@ -53,7 +53,7 @@ func TestSoakSSHKnowsItsHostAfterASuspend(t *testing.T) {
 func TestSoakSSHOnAnUnusualBoxWorksOrSaysWhyNot(t *testing.T) {
 	t.Parallel()
 	refusal := func(l *laptop) error {
-		_, err := output(l.ssh("true"))
+		_, err := cluster.Output(l.ssh("true"))
 		return err
 	}
 	// As under a read-only root, only /dev is left.
@@ -75,7 +75,7 @@ func TestSoakSCPCopiesALargeFileByEitherProtocol(t *testing.T) {
 	onEachProvider(t, func(u *tenant) {
 		l, data := newLaptop(u), bytes.Repeat(payload(), 64)
 		l.Expect(os.WriteFile(l.path("weights"), data, 0o600)).To(Succeed())
-		l.Expect(output(l.openSSH("scp", "-O", "mine.pub", l.host+":"))).Error().To(MatchError(ContainSubstring("scp: not found")))
+		l.Expect(cluster.Output(l.openSSH("scp", "-O", "mine.pub", l.host+":"))).Error().To(MatchError(ContainSubstring("scp: not found")))
 
 		// The old protocol needs scp in the image, so it gets this machine's.
 		program := l.succeed(l.command("sh", "-c", `scp=$(command -v scp); tar -chf - -C / $(printf '%s\n' "$scp" $(ldd "$scp" | grep -o '/[^ ]*') | cut -c2-)`))

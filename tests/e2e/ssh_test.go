@@ -124,7 +124,7 @@ func TestSSH(t *testing.T) {
 func (l *laptop) runsACommand() {
 	cmd := l.plugin("dev", "--", "-F", "config", "-i", "mine", `sha256sum; echo "$GREETING $USER $PWD"; echo err >&2; exit 17`)
 	cmd.Stdin = bytes.NewReader(payload())
-	stdout, err := output(cmd)
+	stdout, err := cluster.Output(cmd)
 	l.Expect(err).To(MatchError(HaveSuffix("exit status 17: err\n")))
 	l.Expect(stdout).To(Equal(fmt.Sprintf("%x  -\nhello root /root\n", sha256.Sum256(payload()))))
 }
@@ -188,7 +188,7 @@ func (l *laptop) forwardsPorts() {
 
 func (l *laptop) admitsCurrentKeys() {
 	l.patch(l.box, fmt.Sprintf(`{"spec":{"sshKeys":[%q]}}`, l.newKey("next")))
-	l.Expect(output(l.ssh("true"))).Error().To(MatchError(ContainSubstring("Permission denied (publickey)")))
+	l.Expect(cluster.Output(l.ssh("true"))).Error().To(MatchError(ContainSubstring("Permission denied (publickey)")))
 	for _, suffix := range []string{"", ".pub"} {
 		l.Expect(os.Rename(l.path("next"+suffix), l.path("mine"+suffix))).To(Succeed())
 	}

@@ -49,7 +49,7 @@ func TestExec(t *testing.T) {
 			u.run("keeps the streams apart and returns the exit code, WebSockets "+websockets, func(u *tenant) {
 				cmd := u.kubectl("exec", "box", "--", "sh", "-c", "echo out; echo err >&2; exit 17")
 				cmd.Env = append(os.Environ(), "KUBECTL_REMOTE_COMMAND_WEBSOCKETS="+websockets)
-				stdout, err := output(cmd)
+				stdout, err := cluster.Output(cmd)
 				u.Expect(stdout).To(Equal("out\n"))
 				u.Expect(err).To(MatchError(HaveSuffix(": err\ncommand terminated with exit code 17\n")))
 				u.Expect(exitCode(err)).To(Equal(17))
@@ -61,7 +61,7 @@ func TestExec(t *testing.T) {
 		u.run("passes stdin to its end", func(u *tenant) {
 			cmd := u.kubectl("exec", "--stdin", "box", "--", "sha256sum")
 			cmd.Stdin = bytes.NewReader(payload())
-			u.Expect(output(cmd)).To(HavePrefix("%x", sha256.Sum256(payload())))
+			u.Expect(cluster.Output(cmd)).To(HavePrefix("%x", sha256.Sum256(payload())))
 		})
 		u.run("gives a terminal that follows the window", func(u *tenant) {
 			cmd := u.kubectl("exec", "--stdin", "--tty", "box", "--", "sh", "-c",

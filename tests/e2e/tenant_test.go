@@ -18,13 +18,6 @@ import (
 	"github.com/nebula/nebula/tests/cluster"
 )
 
-const (
-	// idle runs until it is stopped, and then exits 0.
-	idle = `trap 'exit 0' TERM; touch /tmp/up; while :; do sleep 3600 & wait $!; done`
-	// prelude defines `await NAME`, which returns once the test has called signal with that name.
-	prelude = `await() { until [ -e /tmp/$1 ]; do sleep 0.3; done; }; `
-)
-
 // tenant is one test's namespace, and the provider that its Pods go to.
 type tenant struct {
 	*WithT
@@ -65,30 +58,6 @@ func (u *tenant) run(name string, test func(*tenant)) {
 
 func (u *tenant) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: u.namespace, Name: name}
-}
-
-func newPod(namespace, name, pool, script string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: cluster.OptIn(pool)},
-		Spec: corev1.PodSpec{
-			RestartPolicy:                 corev1.RestartPolicyNever,
-			TerminationGracePeriodSeconds: new(int64(5)),
-			Containers:                    []corev1.Container{container("main", script)},
-		},
-	}
-}
-
-func container(name, script string) corev1.Container {
-	return corev1.Container{Name: name, Image: home.WorkloadImage, Command: []string{"sh", "-c", prelude + script}}
-}
-
-// pod returns an opted-in Pod that runs a shell script once.
-func (u *tenant) pod(name, script string) *corev1.Pod {
-	return newPod(u.namespace, name, u.provider.name, script)
-}
-
-func template(pod *corev1.Pod) corev1.PodTemplateSpec {
-	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec}
 }
 
 // create also arranges to delete the objects that the namespace will not take with it.

@@ -4,6 +4,7 @@ package testenv
 import (
 	"errors"
 	"log"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -52,6 +53,15 @@ func Run(m *testing.M, env *envtest.Environment, cluster *client.Client) {
 		log.Fatal(err)
 	}
 	os.Exit(code)
+}
+
+// FreePort returns a port of 127.0.0.1 that nothing listens on at the moment.
+func FreePort() (int, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
 // Path joins elements to the root of the repository.

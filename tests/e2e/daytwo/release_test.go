@@ -7,7 +7,6 @@ import (
 	"debug/elf"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -22,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/tests/cluster"
+	"github.com/nebula/nebula/tests/testenv"
 )
 
 const releasedVersion = "9.8.7-rc.1"
@@ -147,10 +147,9 @@ func newMaintainer(t *testing.T) *maintainer {
 }
 
 func (m *maintainer) startRegistry() {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := testenv.FreePort()
 	m.Expect(err).NotTo(HaveOccurred())
-	m.host = listener.Addr().String()
-	m.Expect(listener.Close()).To(Succeed())
+	m.host = fmt.Sprint("127.0.0.1:", port)
 
 	dir := m.t.TempDir()
 	config := fmt.Appendf(nil, "version: 0.1\nhttp: {addr: %q}\nstorage: {filesystem: {rootdirectory: %q}}\n", m.host, dir)

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -107,14 +106,7 @@ func (s *story) step(name string, do func()) {
 func (s *story) try(command string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(s.ctx, 2*cluster.Patience)
 	defer cancel()
-	var stderr strings.Builder
-	cmd := exec.CommandContext(ctx, command, append([]string{"--kubeconfig", s.Kubeconfig, "--namespace", namespace}, args...)...)
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("%s: %w: %s", cmd, err, &stderr)
-	}
-	return string(stdout), err
+	return cluster.Output(exec.CommandContext(ctx, command, append([]string{"--kubeconfig", s.Kubeconfig, "--namespace", namespace}, args...)...))
 }
 
 func (s *story) kubectl(args ...string) string {

@@ -5,9 +5,7 @@ package members
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"os/exec"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,12 +41,7 @@ func (s *site) everHad(matches func(metav1.ObjectMeta) bool) (pods []*corev1.Pod
 func (s *site) kubectl(stdin []byte, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*cluster.Patience)
 	defer cancel()
-	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "kubectl", append([]string{"--kubeconfig", s.Kubeconfig}, args...)...)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &stderr
-	stdout, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("%s: %w: %s", cmd, err, &stderr)
-	}
-	return string(stdout), err
+	cmd.Stdin = bytes.NewReader(stdin)
+	return cluster.Output(cmd)
 }

@@ -36,7 +36,11 @@ func Install(ctx context.Context, admin client.Client, kubeconfig string, webhoo
 	if _, err := installer.RunWithContext(ctx, chart, nil); err != nil {
 		return err
 	}
+	return CallWebhooksOnLoopback(ctx, admin, webhookPort)
+}
 
+// CallWebhooksOnLoopback points an installed chart's webhooks at a port of localhost.
+func CallWebhooksOnLoopback(ctx context.Context, admin client.Client, port int) error {
 	mutating, validating := &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}
 	if err := errors.Join(
 		admin.Get(ctx, client.ObjectKey{Name: cert.MutatingConfigurationName}, mutating),
@@ -45,7 +49,7 @@ func Install(ctx context.Context, admin client.Client, kubeconfig string, webhoo
 		return err
 	}
 	local := func(config *admissionv1.WebhookClientConfig) {
-		url := fmt.Sprintf("https://localhost:%d%s", webhookPort, *config.Service.Path)
+		url := fmt.Sprintf("https://localhost:%d%s", port, *config.Service.Path)
 		*config = admissionv1.WebhookClientConfig{URL: &url}
 	}
 	for i := range mutating.Webhooks {
