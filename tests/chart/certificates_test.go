@@ -5,8 +5,6 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"helm.sh/helm/v3/pkg/action"
-	"helm.sh/helm/v3/pkg/chartutil"
 	rbacv1 "k8s.io/api/rbac/v1"
 )
 
@@ -38,9 +36,7 @@ func TestAUsersIssuerReplacesTheSelfSignedOne(t *testing.T) {
 
 func TestAClusterWithoutCertManagerIsToldSo(t *testing.T) {
 	install := func(served ...string) error {
-		install := action.NewInstall(&action.Configuration{Log: t.Logf})
-		install.ReleaseName, install.ClientOnly, install.DryRun, install.APIVersions = "nebula", true, true, chartutil.VersionSet(served)
-		_, err := install.Run(loadChart(t), set("certManager.enabled=true").parse(t))
+		_, err := template(t, loadChart(t), flags{set: []string{"certManager.enabled=true"}, apiVersions: served})
 		return err
 	}
 	g := NewWithT(t)

@@ -100,11 +100,8 @@ func TestClusterWideRightsAreNarrow(t *testing.T) {
 }
 
 func TestCRDsAreTheGeneratedOnes(t *testing.T) {
-	crds := func(m manifest) map[string]apiextensionsv1.CustomResourceDefinition {
-		return objects[apiextensionsv1.CustomResourceDefinition](m, "CustomResourceDefinition")
-	}
 	m := render(t, flags{})
-	kept, dropped := crds(m), crds(render(t, set("crds.keep=false")))
+	kept, dropped := definitions(m), definitions(render(t, set("crds.keep=false")))
 	m.Expect(kept).To(HaveKey("nodepools.nebula.inftyai.com"))
 	for _, file := range m.Chart.Files {
 		if !strings.HasPrefix(file.Name, "files/crds/") {
@@ -116,5 +113,5 @@ func TestCRDsAreTheGeneratedOnes(t *testing.T) {
 		m.Expect(kept[generated.Name].Annotations).To(HaveKeyWithValue("helm.sh/resource-policy", "keep"))
 		m.Expect(dropped[generated.Name].Annotations).To(Equal(generated.Annotations))
 	}
-	m.Expect(crds(render(t, set("crds.enabled=false")))).To(BeEmpty())
+	m.Expect(definitions(render(t, set("crds.enabled=false")))).To(BeEmpty())
 }

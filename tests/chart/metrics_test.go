@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"testing"
 	"time"
@@ -20,6 +19,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/nebula/nebula/internal/metricsauth"
+	"github.com/nebula/nebula/tests/testenv"
 )
 
 func TestMetricsAreServedUnlessTurnedOff(t *testing.T) {
@@ -65,10 +65,10 @@ func (c cluster) checkMetrics(t *testing.T) {
 		Metrics: metricsserver.Options{BindAddress: "0"}, LeaderElection: true, LeaderElectionID: "never", LeaderElectionNamespace: metav1.NamespaceDefault,
 	})
 	g.Expect(err).NotTo(HaveOccurred())
-	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	port, err := testenv.FreePort()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(free.Close()).To(Succeed())
-	g.Expect(metricsauth.Add(mgr, free.Addr().String())).To(Succeed())
+	address := fmt.Sprint("127.0.0.1:", port)
+	g.Expect(metricsauth.Add(mgr, address)).To(Succeed())
 	ctx, cancel := context.WithCancel(t.Context())
 	stopped := make(chan error, 1)
 	go func() { stopped <- mgr.Start(ctx) }()
@@ -76,7 +76,7 @@ func (c cluster) checkMetrics(t *testing.T) {
 
 	scraper := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	scrape := func(token string) (string, error) {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+free.Addr().String()+"/metrics", nil)
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+"/metrics", nil)
 		g.Expect(err).NotTo(HaveOccurred())
 		req.Header.Set("Authorization", "Bearer "+token)
 		resp, err := scraper.Do(req)

@@ -5,12 +5,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"helm.sh/helm/v3/pkg/action"
-	"helm.sh/helm/v3/pkg/chartutil"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -82,10 +79,7 @@ func TestOperatorsKindsAreRefusedOnAClusterThatLacksThem(t *testing.T) {
 	g := NewWithT(t)
 	for key, kind := range map[string]string{"serviceMonitor": "ServiceMonitor", "prometheusRule": "PrometheusRule"} {
 		on := func(kinds ...string) error {
-			install := action.NewInstall(&action.Configuration{Log: t.Logf})
-			install.ReleaseName, install.ClientOnly, install.DryRun = "nebula", true, true
-			install.APIVersions = chartutil.VersionSet(append(kinds, "apps/v1/Deployment"))
-			_, err := install.Run(loadChart(t), set("metrics."+key+".enabled=true").parse(t))
+			_, err := template(t, loadChart(t), flags{set: []string{"metrics." + key + ".enabled=true"}, apiVersions: append(kinds, "apps/v1/Deployment")})
 			return err
 		}
 		g.Expect(on()).To(MatchError(ContainSubstring("install the Prometheus Operator first")))
@@ -127,10 +121,4 @@ func TestDashboardIsWhereGrafanasSidecarLooks(t *testing.T) {
 		m.Expect(dashboard.Labels).To(HaveKeyWithValue("grafana_dashboard", label))
 		m.Expect(dashboard.Data["nebula.json"]).To(MatchJSON(m.read(chartDir + "/files/monitoring/dashboard.json")))
 	}
-}
-
-func (m manifest) read(file string) string {
-	content, err := os.ReadFile(file)
-	m.Expect(err).NotTo(HaveOccurred())
-	return strings.ReplaceAll(string(content), "\r\n", "\n")
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -32,6 +33,8 @@ type flags struct {
 	setFile   map[string]string // --set-file, with each file's content
 	values    string            // the content of a --values file
 	namespace string
+	// apiVersions are --api-versions, which stand for what a cluster serves.
+	apiVersions []string
 }
 
 func set(assignments ...string) flags { return flags{set: assignments} }
@@ -95,7 +98,7 @@ func template(t *testing.T, chart *helmchart.Chart, f flags) (*release.Release, 
 	t.Helper()
 	install := action.NewInstall(&action.Configuration{Log: t.Logf})
 	install.ReleaseName, install.Namespace = "nebula", cmp.Or(f.namespace, "nebula-system")
-	install.ClientOnly, install.DryRun = true, true
+	install.ClientOnly, install.DryRun, install.APIVersions = true, true, f.apiVersions
 	return install.Run(chart, f.parse(t))
 }
 
@@ -163,4 +166,10 @@ func (m manifest) secrets() secrets {
 		found.add(secret)
 	}
 	return found
+}
+
+func (m manifest) read(file string) string {
+	content, err := os.ReadFile(file)
+	m.Expect(err).NotTo(HaveOccurred())
+	return strings.ReplaceAll(string(content), "\r\n", "\n")
 }
