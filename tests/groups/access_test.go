@@ -18,12 +18,6 @@ import (
 	"github.com/nebula/nebula/tests/clouds/eks"
 )
 
-func (w *world) remove() {
-	w.t.Helper()
-	w.delete()
-	w.awaitGone()
-}
-
 func TestAnAccessEntryGoesWithItsLastGroupAndOnlyIfItIsOurs(t *testing.T) {
 	first, second, third := parallel(t, 0), newWorld(t, 0), newWorld(t, 0)
 	shared, sharedARN := first.newRole()

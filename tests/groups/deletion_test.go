@@ -87,13 +87,11 @@ func TestAGroupThatComesBackTakesOverItsNodesButNothingOfAnyoneElses(t *testing.
 	w.await(ready())
 	w.Expect(w.instances()).To(Equal(before))
 
-	w.delete()
-	w.awaitGone()
+	w.remove()
 	must(w.iam.CreateRole(w.ctx, &iam.CreateRoleInput{RoleName: name, AssumeRolePolicyDocument: new("{}")}))
 	again()
 	w.await(be(v1alpha1.GroupError, "not ours: IAM role "+*name))
-	w.delete()
-	w.awaitGone()
+	w.remove()
 	must(w.iam.DeleteRole(w.ctx, &iam.DeleteRoleInput{RoleName: name}))
 }
 

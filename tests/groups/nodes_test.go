@@ -46,8 +46,11 @@ func boot(_ context.Context, instance eks.Instance) (eks.Machine, error) {
 func (k kubelet) Stop() error {
 	var pods corev1.PodList
 	err := admin.List(context.Background(), &pods, client.MatchingFields{"spec.nodeName": k.node.Name}, client.HasLabels{"app"})
-	if err != nil || len(pods.Items) > 0 {
-		return fmt.Errorf("instance %s was terminated under %d Pods: %w", k.node.Name, len(pods.Items), err)
+	if err != nil {
+		return err
+	}
+	if len(pods.Items) > 0 {
+		return fmt.Errorf("instance %s was terminated under %d Pods", k.node.Name, len(pods.Items))
 	}
 	return admin.Delete(context.Background(), k.node)
 }

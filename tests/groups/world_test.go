@@ -3,19 +3,15 @@ package groups
 import (
 	"context"
 	"crypto/rand"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	. "github.com/onsi/gomega"
-	"github.com/onsi/gomega/gcustom"
 	"github.com/onsi/gomega/types"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -83,14 +79,20 @@ func (w *world) create(matchers ...types.GomegaMatcher) {
 	w.t.Helper()
 	w.Expect(admin.Create(w.ctx, w.group)).To(Succeed())
 	w.t.Cleanup(func() {
-		w.delete()
-		w.awaitGone()
+		w.remove()
 		w.Expect(w.resources()).To(BeEmpty())
 	})
 	w.await(matchers...)
 }
 
 func (w *world) delete() { w.Expect(client.IgnoreNotFound(admin.Delete(w.ctx, w.group))).To(Succeed()) }
+
+// remove deletes the group, and waits until it is gone.
+func (w *world) remove() {
+	w.t.Helper()
+	w.delete()
+	w.awaitGone()
+}
 
 func (w *world) now() (*v1alpha1.InstanceGroup, error) {
 	latest := &v1alpha1.InstanceGroup{}
@@ -163,66 +165,6 @@ func be(state v1alpha1.InstanceGroupState, words ...string) types.GomegaMatcher 
 
 func ready() types.GomegaMatcher { return be(v1alpha1.GroupReady) }
 
-func (w *world) scalingGroup() astypes.AutoScalingGroup {
-	out, err := w.scaling.DescribeAutoScalingGroups(w.ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{*w.name()}})
-	w.Expect(err).NotTo(HaveOccurred())
-	return append(out.AutoScalingGroups, astypes.AutoScalingGroup{})[0]
-}
-
-func (w *world) template() *ec2types.ResponseLaunchTemplateData {
-	out, err := w.ec2.DescribeLaunchTemplateVersions(w.ctx, &ec2.DescribeLaunchTemplateVersionsInput{
-		LaunchTemplateName: w.name(), Versions: []string{w.group.Status.LatestTemplateVersion},
-	})
-	w.Expect(err).NotTo(HaveOccurred())
-	return out.LaunchTemplateVersions[0].LaunchTemplateData
-}
-
-func (w *world) instances() []eks.Instance {
-	all, err := aws.Instances(w.ctx)
-	w.Expect(err).NotTo(HaveOccurred())
-	return slices.DeleteFunc(all, func(i eks.Instance) bool { return !strings.Contains(i.Group, w.group.Name) })
-}
-
-func (w *world) policies() (names []string) {
-	out, err := w.iam.ListAttachedRolePolicies(w.ctx, &iam.ListAttachedRolePoliciesInput{RoleName: w.name()})
-	w.Expect(err).NotTo(HaveOccurred())
-	for _, policy := range out.AttachedPolicies {
-		names = append(names, *policy.PolicyName)
-	}
-	return names
-}
-
-func (w *world) accessEntries() []string {
-	return must(w.eks.ListAccessEntries(w.ctx, &awseks.ListAccessEntriesInput{ClusterName: new(eks.ClusterName)})).AccessEntries
-}
-
-// resources lists what AWS has under the group's name.
-func (w *world) resources() []string {
-	all := append(w.accessEntries(), must(w.eks.ListNodegroups(w.ctx, &awseks.ListNodegroupsInput{ClusterName: new(eks.ClusterName)})).Nodegroups...)
-	for _, group := range must(w.scaling.DescribeAutoScalingGroups(w.ctx, nil)).AutoScalingGroups {
-		all = append(all, "group "+*group.AutoScalingGroupName)
-	}
-	for _, template := range must(w.ec2.DescribeLaunchTemplates(w.ctx, nil)).LaunchTemplates {
-		all = append(all, "template "+*template.LaunchTemplateName)
-	}
-	for _, role := range must(w.iam.ListRoles(w.ctx, nil)).Roles {
-		all = append(all, "role "+*role.RoleName)
-	}
-	for _, profile := range must(w.iam.ListInstanceProfiles(w.ctx, nil)).InstanceProfiles {
-		all = append(all, "profile "+*profile.InstanceProfileName)
-	}
-	return slices.DeleteFunc(all, func(name string) bool { return !strings.Contains(name, w.group.Name) })
-}
-
-// newRole makes a role and a profile of the user's own, and returns their name and the role's ARN.
-func (w *world) newRole() (name, arn string) {
-	name = "own-" + rand.Text()[:8]
-	role := must(w.iam.CreateRole(w.ctx, &iam.CreateRoleInput{RoleName: &name, Path: new("/team/"), AssumeRolePolicyDocument: new("{}")})).Role
-	must(w.iam.CreateInstanceProfile(w.ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &name}))
-	must(w.iam.AddRoleToInstanceProfile(w.ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: &name, RoleName: &name}))
-	return name, *role.Arn
-}
-
 func (w *world) useRole(name string) {
 	w.config().RoleName, w.config().InstanceProfileName = name, name
 }
@@ -257,16 +199,4 @@ func (w *world) inject(fault eks.Fault) (remove func()) {
 	remove = aws.Inject(fault)
 	w.t.Cleanup(remove)
 	return remove
-}
-
-func haveTag(key, value string) types.GomegaMatcher {
-	return ContainElement(gcustom.MakeMatcher(func(tag astypes.TagDescription) (bool, error) { return *tag.Key == key && *tag.Value == value, nil }))
-}
-
-// must is for the console's calls, which meet no faults.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
