@@ -39,6 +39,8 @@ const (
 	LabelRegion = Group + "/region"
 	// LabelAccountOf marks the manager's own copy of an account's credentials, and names the provider.
 	LabelAccountOf = Group + "/account-of"
+	// LabelRelayed is "true" on a NodeClaim that has had routes or clusterAccess. The gateway watches no others.
+	LabelRelayed = Group + "/relayed"
 	// LabelSandbox names the Sandbox that a Pod backs.
 	LabelSandbox = Group + "/sandbox"
 	// LabelSandboxSet names the SandboxSet of a Sandbox and its Pod. Removing it from the Sandbox takes it out of the set.

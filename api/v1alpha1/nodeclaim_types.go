@@ -21,38 +21,6 @@ const (
 	ClaimTerminated NodeClaimPhase = "Terminated"
 )
 
-// AttemptResult is how a provider answered an attempt.
-// +kubebuilder:validation:Enum=Held;NoCapacity;Quota;Credentials;InvalidRequest;Unreachable
-type AttemptResult string
-
-// The results of an attempt. All but Held mean that the attempt has no instance and never will.
-const (
-	AttemptHeld           AttemptResult = "Held"
-	AttemptNoCapacity     AttemptResult = "NoCapacity"
-	AttemptQuota          AttemptResult = "Quota"
-	AttemptCredentials    AttemptResult = "Credentials"
-	AttemptInvalidRequest AttemptResult = "InvalidRequest"
-	AttemptUnreachable    AttemptResult = "Unreachable"
-)
-
-// RefusalScope is how much a refusal rules out.
-// +kubebuilder:validation:Enum=Claim;Offer;Region;Account
-type RefusalScope string
-
-const (
-	// ScopeClaim rules the offer out for this claim's Pod only.
-	ScopeClaim RefusalScope = "Claim"
-	// ScopeOffer rules out one instance type and capacity type in one region.
-	ScopeOffer RefusalScope = "Offer"
-	// ScopeRegion rules out one region of an account.
-	ScopeRegion RefusalScope = "Region"
-	// ScopeAccount rules out a whole account.
-	ScopeAccount RefusalScope = "Account"
-)
-
-// MaxAttemptHistory is how many attempts a claim remembers.
-const MaxAttemptHistory = 16
-
 // PodReference identifies one Pod. The UID is its identity; the name only finds it.
 type PodReference struct {
 	// Namespace of the Pod.
@@ -63,27 +31,11 @@ type PodReference struct {
 	UID types.UID `json:"uid"`
 }
 
-// Target is the place where an attempt asks for an instance.
-type Target struct {
-	// Provider that is asked.
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=32
-	Provider string `json:"provider"`
-	// Account is the cloud account or member cluster that is asked. Its credentials are kept while the claim lasts.
-	// +kubebuilder:validation:MinLength=1
-	// +kubebuilder:validation:MaxLength=253
-	Account string `json:"account"`
-	// Region, in the provider's own words.
-	// +kubebuilder:validation:MaxLength=63
-	Region string `json:"region"`
-	// CapacityType is Spot or OnDemand.
-	CapacityType CapacityType `json:"capacityType"`
-	// InstanceType, in the provider's own words.
-	// +kubebuilder:validation:MaxLength=253
-	InstanceType string `json:"instanceType"`
-}
+// The spec and status are atomic because each is written whole. Tracking who owns each field would be a
+// third of every claim, which the API server parses several times for each write.
 
 // NodeClaimSpec is the intent to hold an instance for a Pod. It is saved before a provider is called.
+// +structType=atomic
 // +kubebuilder:validation:XValidation:rule="self.attempt > oldSelf.attempt || self == oldSelf",message="the spec changes only with a new attempt"
 type NodeClaimSpec struct {
 	// PodRef is the Pod that the instance is for.
@@ -162,28 +114,6 @@ type NodeClaimSpec struct {
 	SharedVolumes []string `json:"sharedVolumes,omitempty"`
 }
 
-// Attempt records how a provider answered one request for an instance.
-type Attempt struct {
-	// Number of the attempt.
-	Number int32 `json:"number"`
-
-	Target `json:",inline"`
-
-	// Result is Held, or the kind of refusal.
-	Result AttemptResult `json:"result"`
-	// Message is the provider's explanation of a refusal.
-	// +optional
-	Message string `json:"message,omitempty"`
-	// Time is when the answer came.
-	Time metav1.Time `json:"time"`
-	// Scope is how much a refusal rules out.
-	// +optional
-	Scope RefusalScope `json:"scope,omitempty"`
-	// BlockedUntil is when that may be tried again.
-	// +optional
-	BlockedUntil *metav1.MicroTime `json:"blockedUntil,omitempty"`
-}
-
 // Billing is the time for which an instance is paid, and an estimate of what that has cost.
 type Billing struct {
 	// From is when the instance was first held.
@@ -208,6 +138,7 @@ type Revocation struct {
 }
 
 // NodeClaimStatus is what is known of a claim's instance.
+// +structType=atomic
 type NodeClaimStatus struct {
 	// Phase is Provisioning, Bound, Terminating or Terminated.
 	// +kubebuilder:default=Provisioning

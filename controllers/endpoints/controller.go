@@ -29,7 +29,7 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch;create;update;delete
-// +kubebuilder:rbac:groups=nebula.inftyai.com,resources=nodeclaims/status,verbs=update
+// +kubebuilder:rbac:groups=nebula.inftyai.com,resources=nodeclaims;nodeclaims/status,verbs=update
 
 // Reconciler publishes Pods. A request names one.
 type Reconciler struct {
@@ -72,7 +72,7 @@ func (r *Reconciler) slicesOf(ctx context.Context, pod *corev1.Pod) (wanted []*d
 	if driver, _ := r.Registry.Driver(claim.Spec.Provider); !reachable(driver) {
 		return nil, nil
 	}
-	services, err := r.selecting(ctx, pod)
+	services, err := r.reaching(ctx, pod)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +126,11 @@ func (r *Reconciler) route(ctx context.Context, claim *v1alpha1.NodeClaim, pod *
 		}
 	}
 	slices.SortFunc(routes, func(a, b v1alpha1.Route) int { return cmp.Compare(a.Port, b.Port) })
+	if len(routes)+len(claim.Spec.ClusterAccess) > 0 && claims.MarkRelayed(claim) {
+		if err := r.Client.Update(ctx, claim); err != nil {
+			return nil, client.IgnoreNotFound(err)
+		}
+	}
 	if slices.Equal(routes, claim.Status.Routes) {
 		return routes, nil
 	}

@@ -22,21 +22,30 @@ const (
 	reasonNoGateway    = "NoGateway"
 )
 
-// selecting returns, by name, the Services that select a Pod and can reach it. They share memory with the cache.
-func (r *Reconciler) selecting(ctx context.Context, pod *corev1.Pod) (services []*corev1.Service, _ error) {
+// servicesOf returns the Services that select a Pod. They share memory with the cache.
+func (r *Reconciler) servicesOf(ctx context.Context, pod client.Object) (services []*corev1.Service, _ error) {
 	var list corev1.ServiceList
-	err := r.Client.List(ctx, &list, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy)
+	err := r.Client.List(ctx, &list, client.InNamespace(pod.GetNamespace()), client.UnsafeDisableDeepCopy)
 	for i := range list.Items {
-		switch service := &list.Items[i]; {
-		case !hasSelector(service) || !labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels)):
-		case service.Spec.ClusterIP == corev1.ClusterIPNone:
-			r.warn(service, reasonHeadless, "Nebula's Pods have no address of their own, so a headless Service leaves them out; give it a cluster IP")
-		default:
-			if slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Protocol != corev1.ProtocolTCP }) {
-				r.warn(service, reasonNotTCP, "Only TCP reaches Nebula's Pods; this Service's other ports leave them out")
-			}
+		if service := &list.Items[i]; hasSelector(service) && labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.GetLabels())) {
 			services = append(services, service)
 		}
+	}
+	return services, err
+}
+
+// reaching returns, by name, those of a Pod's Services that can reach it, and warns of what they cannot.
+func (r *Reconciler) reaching(ctx context.Context, pod *corev1.Pod) (services []*corev1.Service, _ error) {
+	selecting, err := r.servicesOf(ctx, pod)
+	for _, service := range selecting {
+		if service.Spec.ClusterIP == corev1.ClusterIPNone {
+			r.warn(service, reasonHeadless, "Nebula's Pods have no address of their own, so a headless Service leaves them out; give it a cluster IP")
+			continue
+		}
+		if slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Protocol != corev1.ProtocolTCP }) {
+			r.warn(service, reasonNotTCP, "Only TCP reaches Nebula's Pods; this Service's other ports leave them out")
+		}
+		services = append(services, service)
 	}
 	slices.SortFunc(services, func(a, b *corev1.Service) int { return cmp.Compare(a.Name, b.Name) })
 	return services, err

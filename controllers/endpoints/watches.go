@@ -44,17 +44,35 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) err
 		Watches(&discoveryv1.EndpointSlice{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, slice client.Object) []ctrl.Request {
 			return []ctrl.Request{podOf(slice)}
 		})).
-		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, claim client.Object) []ctrl.Request {
-			return []ctrl.Request{{NamespacedName: claims.PodKey(claim.(*v1alpha1.NodeClaim))}}
-		})).
+		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(r.claimChanged)).
 		Watches(&corev1.Service{}, handler.EnqueueRequestsFromMapFunc(r.selectedBy)).
 		WatchesRawSource(source.Kind[client.Object](r.Gateways, &corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.routed)))
-	return r.Pods.Watch(b, &handler.EnqueueRequestForObject{}).Complete(r)
+	return r.Pods.Watch(b, handler.EnqueueRequestsFromMapFunc(r.podChanged)).Complete(r)
 }
 
 func podOf(slice client.Object) ctrl.Request {
 	owner := ptr.Deref(metav1.GetControllerOfNoCopy(slice), metav1.OwnerReference{})
 	return ctrl.Request{NamespacedName: client.ObjectKey{Namespace: slice.GetNamespace(), Name: owner.Name}}
+}
+
+// podChanged leaves out a Pod that no Service selects. It is asked about a Pod both as it was and as it is.
+func (r *Reconciler) podChanged(ctx context.Context, pod client.Object) []ctrl.Request {
+	if services, err := r.servicesOf(ctx, pod); err == nil && len(services) == 0 {
+		return nil
+	}
+	return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(pod)}}
+}
+
+func (r *Reconciler) claimChanged(ctx context.Context, obj client.Object) []ctrl.Request {
+	claim := obj.(*v1alpha1.NodeClaim)
+	if len(claim.Status.Routes)+len(claim.Spec.ClusterAccess) == 0 {
+		if pod, err := r.Pods.Get(ctx, claims.PodKey(claim)); pod != nil {
+			return r.podChanged(ctx, pod)
+		} else if err == nil {
+			return nil
+		}
+	}
+	return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
 }
 
 // selectedBy is asked about a Service both as it was and as it is.

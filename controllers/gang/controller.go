@@ -51,15 +51,11 @@ type Reconciler struct {
 // SetupWithManager registers the controller.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	r.started, r.vanished = r.Clock.Now(), map[string]string{}
-	launchOf := func(obj client.Object) []ctrl.Request {
-		if seat := obj.(*v1alpha1.NodeClaim).Spec.Gang; seat != nil {
-			return []ctrl.Request{{NamespacedName: client.ObjectKey{Name: seat.Launch}}}
-		}
-		return nil
-	}
 	b := ctrl.NewControllerManagedBy(mgr).Named("gang").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
-		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request { return launchOf(obj) })).
+		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
+			return launchOf(obj.(*v1alpha1.NodeClaim))
+		})).
 		Watches(&v1alpha1.NodeClaim{}, handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue lanes.Queue) {
 			if claim := e.Object.(*v1alpha1.NodeClaim); claim.Spec.Gang != nil && !claim.Status.Gang.Succeeded {
 				r.mu.Lock()
@@ -68,13 +64,14 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 				queue.Add(launchOf(claim)[0])
 			}
 		}})
-	return r.Pods.Watch(b, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, pod client.Object) []ctrl.Request {
-		claim := &v1alpha1.NodeClaim{}
-		if r.Client.Get(ctx, client.ObjectKey{Name: claims.Name(pod)}, claim, client.UnsafeDisableDeepCopy) != nil {
-			return nil
-		}
-		return launchOf(claim)
-	})).Complete(r)
+	return r.Pods.Watch(b, claims.WatchPods(r.Client, launchOf)).Complete(r)
+}
+
+func launchOf(claim *v1alpha1.NodeClaim) []ctrl.Request {
+	if seat := claim.Spec.Gang; seat != nil {
+		return []ctrl.Request{{NamespacedName: client.ObjectKey{Name: seat.Launch}}}
+	}
+	return nil
 }
 
 // Reconcile implements reconcile.Reconciler.

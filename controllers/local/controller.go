@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -53,9 +52,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		For(&v1alpha1.NodeClaim{}, local).
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, changed, claims.Key), local).
-		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []ctrl.Request {
-			return []ctrl.Request{{NamespacedName: client.ObjectKey{Name: claims.Name(pod)}}}
-		})).
+		Watches(&corev1.Pod{}, claims.WatchPods(r.Client, claims.Itself(claims.Local))).
 		Complete(r)
 }
 

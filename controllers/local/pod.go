@@ -11,6 +11,7 @@ import (
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
+	"github.com/nebula/nebula/internal/podpatch"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/internal/text"
@@ -55,7 +56,7 @@ func (r *Reconciler) evict(ctx context.Context, pod *corev1.Pod, why v1alpha1.Re
 	}
 	podstatus.SetCondition(&pod.Status, corev1.DisruptionTarget, true, why.Reason, why.Message, now)
 	// The lock fails if the scheduler has bound it meanwhile.
-	if err := r.Client.Status().Patch(ctx, pod, client.StrategicMergeFrom(before, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := r.Client.Status().Patch(ctx, pod, podpatch.Status(before)); err != nil {
 		return fmt.Errorf("evicting the Pod: %w", err)
 	}
 	r.Recorder.Eventf(pod, nil, corev1.EventTypeWarning, why.Reason, "Evict", "%s", why.Message)
@@ -70,7 +71,7 @@ func (r *Reconciler) markPlaced(ctx context.Context, claim *v1alpha1.NodeClaim, 
 	if !podstatus.SetCondition(&pod.Status, v1alpha1.PodPlaced, true, v1alpha1.ReasonPlaced, claims.Placement(claim), r.Clock.Now()) {
 		return nil
 	}
-	return r.Client.Status().Patch(ctx, pod, client.StrategicMergeFrom(before, client.MergeFromWithOptimisticLock{}))
+	return r.Client.Status().Patch(ctx, pod, podpatch.Status(before))
 }
 
 // joinGang reports a member's address, and lets its containers start once it has everyone's. A Pod that

@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -90,10 +89,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, func(crew claims.Crew) bool { return crew.Intact() || crew.Disbanded() }, claims.Key)).
 		WatchesRawSource(r.lanes).
 		WatchesRawSource(source.Func(r.watchProviders))
-	err := r.Pods.Watch(b, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []ctrl.Request {
-		return []ctrl.Request{request(claims.Name(pod))}
-	})).Complete(r)
-	if err != nil {
+	if err := r.Pods.Watch(b, claims.WatchPods(r.Client, claims.Itself(claims.Rented))).Complete(r); err != nil {
 		return err
 	}
 	return (&sweeper{Reconciler: r, lanes: lanes.New()}).setup(mgr)
@@ -135,6 +131,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if r.written.Stale(claim) || claims.Local(claim) {
 		return ctrl.Result{}, nil
 	}
+	if r.Ledger.Released(claim) {
+		return lanes.Retry(r.remove(ctx, claim)) // whatever has become of its Pod
+	}
 	pod, err := r.Pods.Of(ctx, claim, r.Live)
 	if err != nil {
 		return ctrl.Result{}, err
@@ -144,7 +143,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	switch {
 	case revocationDue(claim, pod):
 		return lanes.Retry(client.IgnoreNotFound(r.Client.Delete(ctx, claim, client.Preconditions{UID: &claim.UID})))
-	case r.Ledger.Released(claim), !needed && claim.Refused(), !needed && claim.Status.Phase == v1alpha1.ClaimTerminated:
+	case !needed && claim.Refused(), !needed && claim.Status.Phase == v1alpha1.ClaimTerminated:
 		return lanes.Retry(r.remove(ctx, claim))
 	case needed && claim.DeletionTimestamp == nil && controllerutil.AddFinalizer(claim, v1alpha1.TerminationFinalizer):
 		return lanes.Retry(r.Client.Update(ctx, claim))

@@ -100,7 +100,8 @@ func (c *call) confirmIntent(ctx context.Context) (*corev1.Pod, error) {
 
 // current reports whether the claim is still as the step has it.
 func (c *call) current(ctx context.Context) (bool, error) {
-	live := &v1alpha1.NodeClaim{}
+	live := &metav1.PartialObjectMetadata{}
+	live.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("NodeClaim"))
 	err := c.Live.Get(ctx, client.ObjectKeyFromObject(c.claim), live)
 	return err == nil && live.ResourceVersion == c.claim.ResourceVersion, client.IgnoreNotFound(err)
 }

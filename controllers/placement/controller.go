@@ -78,7 +78,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	case err != nil, r.written.Stale(pod):
 		return ctrl.Result{}, err
 	case podstatus.Waiting(pod):
-		after, err := r.place(ctx, pod.DeepCopy())
+		after, err := r.place(ctx, pod)
 		if err != nil {
 			r.board.heard(req.NamespacedName) // or one Pod's trouble would hold up every queue
 		}
@@ -89,6 +89,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, nil
 }
 
+// place takes a Pod one step on. The Pod shares memory with the cache.
 func (r *Reconciler) place(ctx context.Context, pod *corev1.Pod) (time.Duration, error) {
 	// Asked before the claim is read: once the ledger has seen a claim, so has the cache.
 	promised := r.Ledger.Promised(pod.UID)
@@ -222,6 +223,9 @@ func (r *Reconciler) save(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.
 		Egress:        a.pool.Spec.Egress,
 		ClusterAccess: a.pool.Spec.ClusterAccess,
 		SharedVolumes: a.pool.Spec.SharedVolumes,
+	}
+	if len(claim.Spec.ClusterAccess) > 0 {
+		claims.MarkRelayed(claim)
 	}
 	if claim.UID == "" {
 		err = r.Client.Create(ctx, claim)

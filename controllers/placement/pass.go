@@ -96,6 +96,9 @@ func (b *board) single(a *applicant) entry {
 
 // judge gives each entry its verdict, wakes the Pods whose answer has changed, and returns the first time to retry.
 func (b *board) judge(ctx context.Context, entries []entry, wake func(types.NamespacedName)) (next time.Time) {
+	if len(entries) == 0 {
+		return next
+	}
 	state := planner.State{Pools: map[string]planner.Pool{}, Queues: map[string]planner.Queue{}, Market: b.market, Blocks: b.memory.blocklist()}
 	tickets := make([]*planner.Ticket, len(entries))
 	for i, e := range entries {

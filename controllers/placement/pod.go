@@ -8,11 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/native"
+	"github.com/nebula/nebula/internal/podpatch"
 	"github.com/nebula/nebula/internal/podspec"
 	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/internal/text"
@@ -27,7 +27,7 @@ func (r *Reconciler) ungate(ctx context.Context, pod *corev1.Pod, claim *v1alpha
 	if !podspec.Gated(pod) && pod.Annotations[v1alpha1.AnnotationInstanceID] == claim.Status.InstanceID {
 		return nil
 	}
-	before := pod.DeepCopy()
+	before, pod := pod, pod.DeepCopy()
 	podspec.Ungate(pod)
 	if claims.Local(claim) {
 		native.Pin(pod, claim.Spec.InstanceType)
@@ -44,7 +44,7 @@ func (r *Reconciler) ungate(ctx context.Context, pod *corev1.Pod, claim *v1alpha
 		pod.Annotations[v1alpha1.AnnotationExpiryTime] = stopAt.UTC().Format(time.RFC3339)
 	}
 
-	if err := r.Client.Patch(ctx, pod, samePod(before)); err != nil {
+	if err := r.Client.Patch(ctx, pod, podpatch.Scheduling(before)); err != nil {
 		return fmt.Errorf("removing the scheduling gate: %w", err)
 	}
 	r.written.Wrote(pod)
@@ -54,11 +54,11 @@ func (r *Reconciler) ungate(ctx context.Context, pod *corev1.Pod, claim *v1alpha
 
 // explain says on the Pod why it waits, once for each new reason.
 func (r *Reconciler) explain(ctx context.Context, pod *corev1.Pod, held hold) error {
-	before := pod.DeepCopy()
+	before, pod := pod, pod.DeepCopy()
 	if held.reason == "" || !podstatus.SetCondition(&pod.Status, v1alpha1.PodPlaced, false, held.reason, held.message, r.Clock.Now()) {
 		return nil
 	}
-	if err := r.Client.Status().Patch(ctx, pod, samePod(before)); err != nil {
+	if err := r.Client.Status().Patch(ctx, pod, podpatch.StatusOfSamePod(before)); err != nil {
 		return fmt.Errorf("saying why the Pod waits: %w", err)
 	}
 	r.written.Wrote(pod)
@@ -70,11 +70,4 @@ func (r *Reconciler) explain(ctx context.Context, pod *corev1.Pod, held hold) er
 	}
 	r.Recorder.Eventf(pod, nil, eventType, held.reason, action, "%s", text.Message(held.message))
 	return nil
-}
-
-// samePod puts the UID in a patch, so that it fails on a new Pod of the same name but not, as a lock
-// would, on every unrelated edit.
-func samePod(before *corev1.Pod) client.Patch {
-	before.UID = ""
-	return client.StrategicMergeFrom(before)
 }

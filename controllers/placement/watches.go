@@ -77,13 +77,9 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 
 	c, err := ctrl.NewControllerManagedBy(mgr).Named("placement").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
-		For(&corev1.Pod{}).
+		For(&corev1.Pod{}, builder.WithPredicates(waitsOrWaited)).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.gangChanged)).
-		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
-			claim := obj.(*v1alpha1.NodeClaim)
-			r.memory.learn(claim)
-			return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
-		})).
+		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(r.claimChanged)).
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, claims.Crew.Bound, claims.PodKey)).
 		Watches(&v1alpha1.NodePool{}, wake(inPool), builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.Queue{}, wake(inQueue), builder.WithPredicates(specChanged)).
@@ -98,6 +94,24 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 		return c.Watch(source.Kind[client.Object](mgr.GetCache(), groups, wake(inGroup), specChanged))
 	})
 	return err
+}
+
+// waitsOrWaited leaves out the life of a Pod that has been placed. Its deletion still clears what is remembered of it.
+var waitsOrWaited = predicate.Funcs{
+	CreateFunc: func(e event.CreateEvent) bool { return podstatus.Waiting(e.Object.(*corev1.Pod)) },
+	UpdateFunc: func(e event.UpdateEvent) bool {
+		return podstatus.Waiting(e.ObjectOld.(*corev1.Pod)) || podstatus.Waiting(e.ObjectNew.(*corev1.Pod))
+	},
+}
+
+// claimChanged learns from every claim, and wakes its Pod if that waits.
+func (r *Reconciler) claimChanged(ctx context.Context, obj client.Object) []ctrl.Request {
+	claim, pod := obj.(*v1alpha1.NodeClaim), &corev1.Pod{}
+	r.memory.learn(claim)
+	if r.Client.Get(ctx, claims.PodKey(claim), pod, client.UnsafeDisableDeepCopy) != nil || !podstatus.Waiting(pod) {
+		return nil
+	}
+	return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
 }
 
 // gangChanged has the board count a gang again when one of its Pods starts or ends.

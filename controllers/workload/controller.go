@@ -140,29 +140,32 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if r.written.Stale(pod) || r.elsewhere(pod) {
 		return ctrl.Result{}, nil
 	}
-	claim, err := claims.ForPod(ctx, r.Client, pod)
+	claim, err := claims.ForPod(ctx, r.Client, pod, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
+	if podspec.Gated(pod) && (claim == nil || !claims.Held(claim)) {
+		return ctrl.Result{}, nil // placement's turn
+	}
 
-	w := &work{Reconciler: r, pod: pod.DeepCopy(), stored: pod, claim: claim, memo: r.memo(pod, claim)}
+	w := &work{Reconciler: r, pod: pod, stored: pod, claim: claim, memo: r.memo(pod, claim)}
 	switch {
 	case pod.Spec.NodeName == "":
-		return lanes.Requeue(w.awaitBinding(ctx))
+		return lanes.Requeue(w.begin().awaitBinding(ctx))
 	case w.betweenInstances():
-		return lanes.Requeue(w.awaitRenewal(ctx))
+		return lanes.Requeue(w.begin().awaitRenewal(ctx))
 	case !claims.Serves(claim, pod):
-		return lanes.Retry(w.withoutInstance(ctx))
+		return lanes.Retry(w.begin().withoutInstance(ctx))
 	case claim.Status.Phase == v1alpha1.ClaimTerminated:
-		return lanes.Retry(w.afterInstance(ctx, claim.Status.Message))
+		return lanes.Retry(w.begin().afterInstance(ctx, claim.Status.Message))
 	case r.Ledger.Released(claim):
-		return lanes.Retry(w.afterInstance(ctx, "")) // the claim stays a moment longer, until its cost is saved
+		return lanes.Retry(w.begin().afterInstance(ctx, "")) // the claim stays a moment longer, until its cost is saved
 	case podspec.Finished(pod), w.memo.released && claim.Status.Phase == v1alpha1.ClaimBound:
 		return ctrl.Result{}, nil // the NodeClaim controller's turn
 	case r.opening(claim):
 		return ctrl.Result{}, nil // the registry wakes it
 	}
-	r.lanes.Go(ctx, req, claims.Lane(claim, "run"), w.sync)
+	r.lanes.Go(ctx, req, claims.Lane(claim, "run"), func(ctx context.Context) (time.Duration, error) { return w.begin().sync(ctx) })
 	return ctrl.Result{}, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/podpatch"
 	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/internal/text"
 	"github.com/nebula/nebula/providers"
@@ -18,14 +19,21 @@ import (
 // work is one pass over one Pod.
 type work struct {
 	*Reconciler
-	// pod takes the pass's changes; stored is what the API server has.
+	// pod takes the pass's changes, once it has begun; stored is what the API server has.
 	pod, stored *corev1.Pod
-	claim       *v1alpha1.NodeClaim
-	memo        *memo
+	// claim shares memory with the cache.
+	claim *v1alpha1.NodeClaim
+	memo  *memo
 
 	// account and ref are set once the instance has been located.
 	account providers.Account
 	ref     providers.Ref
+}
+
+// begin gives the pass a copy of the Pod to change. One that waits for its lane has none yet.
+func (w *work) begin() *work {
+	w.pod = w.stored.DeepCopy()
+	return w
 }
 
 // ending is why a Pod ends before it has finished by itself.
@@ -54,7 +62,7 @@ func (w *work) saveStatus(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(w.stored.Status, w.pod.Status) {
 		return nil
 	}
-	if err := w.Client.Status().Patch(ctx, w.pod, client.StrategicMergeFrom(w.stored, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := w.Client.Status().Patch(ctx, w.pod, podpatch.Status(w.stored)); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("saving the Pod's status: %w", err))
 	}
 	if status := w.pod.Status; status.Phase == corev1.PodFailed && status.Reason != "" && w.pod.DeletionTimestamp == nil {

@@ -43,9 +43,9 @@ func digest(s string) string {
 }
 
 // ForPod returns a Pod's claim, or nil when it has none.
-func ForPod(ctx context.Context, reader client.Reader, pod *corev1.Pod) (*v1alpha1.NodeClaim, error) {
+func ForPod(ctx context.Context, reader client.Reader, pod client.Object, opts ...client.GetOption) (*v1alpha1.NodeClaim, error) {
 	claim := &v1alpha1.NodeClaim{}
-	if err := reader.Get(ctx, client.ObjectKey{Name: Name(pod)}, claim); err != nil || claim.Spec.PodRef.UID != pod.UID {
+	if err := reader.Get(ctx, client.ObjectKey{Name: Name(pod)}, claim, opts...); err != nil || claim.Spec.PodRef.UID != pod.GetUID() {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return claim, nil
@@ -108,6 +108,16 @@ func RevokedFor(claim *v1alpha1.NodeClaim, reason string) bool {
 
 // Local reports whether a claim is for room on one of this cluster's real nodes, and so has no instance.
 func Local(claim *v1alpha1.NodeClaim) bool { return claim.Spec.Provider == v1alpha1.ProviderLocal }
+
+// Rented reports whether a claim is for an instance.
+func Rented(claim *v1alpha1.NodeClaim) bool { return !Local(claim) }
+
+// MarkRelayed puts a claim in the gateway's sight, and reports whether it was not already.
+func MarkRelayed(claim *v1alpha1.NodeClaim) bool {
+	was := claim.Labels[v1alpha1.LabelRelayed]
+	metav1.SetMetaDataLabel(&claim.ObjectMeta, v1alpha1.LabelRelayed, "true")
+	return was != "true"
+}
 
 // Answer adds the outcome of a claim's current attempt to its history.
 func Answer(claim *v1alpha1.NodeClaim, attempt v1alpha1.Attempt, now time.Time) {

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/providers"
@@ -100,19 +98,4 @@ func GangEnv(claim *v1alpha1.NodeClaim) []providers.EnvVar {
 		{Name: "PET_MASTER_ADDR", Value: peers[0]},
 		{Name: "PET_MASTER_PORT", Value: masterPort},
 	}
-}
-
-// WatchCrews returns a handler that enqueues every member of a gang when its crew has reached a stage.
-func WatchCrews(cache client.Reader, reached func(Crew) bool, key func(*v1alpha1.NodeClaim) client.ObjectKey) handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
-		crew, err := CrewOf(ctx, cache, obj.(*v1alpha1.NodeClaim))
-		if err != nil || len(crew) == 0 || !reached(crew) {
-			return nil // the only error is a cache that is stopping
-		}
-		requests := make([]reconcile.Request, len(crew))
-		for i := range crew {
-			requests[i].NamespacedName = key(&crew[i])
-		}
-		return requests
-	})
 }

@@ -36,16 +36,22 @@ type Runner struct {
 
 	mu    sync.Mutex
 	queue Queue
-	slots map[string]chan struct{}
+	lanes map[string]*lane
 	// running is true for a request that was reconciled during its step and so needs another look.
 	running map[reconcile.Request]bool
+}
+
+// lane runs its steps in the order that they came. One that waits has no goroutine, since a new leader has one for every Pod.
+type lane struct {
+	waiting []func()
+	workers int
 }
 
 // New returns an idle Runner.
 func New() *Runner {
 	return &Runner{
 		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](minBackoff, maxBackoff),
-		slots:   map[string]chan struct{}{},
+		lanes:   map[string]*lane{},
 		running: map[reconcile.Request]bool{},
 	}
 }
@@ -76,25 +82,43 @@ func (r *Runner) Busy(req reconcile.Request) bool {
 func (r *Runner) Forget(req reconcile.Request) { r.backoff.Forget(req) }
 
 // Go starts a step for a request that is not Busy. ctx is the reconcile's, which lasts as long as the controller.
-func (r *Runner) Go(ctx context.Context, req reconcile.Request, lane string, step Step) {
+func (r *Runner) Go(ctx context.Context, req reconcile.Request, name string, step Step) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.slots[lane] == nil {
-		r.slots[lane] = make(chan struct{}, Width)
+	if r.lanes[name] == nil {
+		r.lanes[name] = &lane{}
 	}
 	r.running[req] = false
-	slots := r.slots[lane]
-	go func() {
-		after, err := run(ctx, slots, step)
+	l := r.lanes[name]
+	l.waiting = append(l.waiting, func() {
+		after, err := run(ctx, step)
 		r.finish(ctx, req, after, err)
-	}()
+	})
+	if l.workers < Width {
+		l.workers++
+		go func() {
+			for job := r.next(l); job != nil; job = r.next(l) {
+				job()
+			}
+		}()
+	}
 }
 
-func run(ctx context.Context, slots chan struct{}, step Step) (after time.Duration, err error) {
-	select {
-	case slots <- struct{}{}:
-		defer func() { <-slots }()
-	case <-ctx.Done():
+// next returns a lane's oldest job, or nil if the worker is to end.
+func (r *Runner) next(l *lane) (job func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(l.waiting) == 0 {
+		l.workers--
+		return nil
+	}
+	job, l.waiting[0] = l.waiting[0], nil
+	l.waiting = l.waiting[1:]
+	return job
+}
+
+func run(ctx context.Context, step Step) (after time.Duration, err error) {
+	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
 	// One provider's bug must not take down the manager, and with it every other provider.

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nebula/nebula/api/v1alpha1"
@@ -64,10 +65,10 @@ func New(ctx context.Context, mgr manager.Manager, providers []string) (*Cache, 
 	return c, nil
 }
 
-// Watch sends every Pod event to a controller.
-func (c *Cache) Watch(b *builder.Builder, h handler.EventHandler) *builder.Builder {
+// Watch sends the Pod events of every watch to a controller.
+func (c *Cache) Watch(b *builder.Builder, h handler.EventHandler, only ...predicate.Predicate) *builder.Builder {
 	for _, each := range c.caches {
-		b = b.WatchesRawSource(source.Kind[client.Object](each, &corev1.Pod{}, h))
+		b = b.WatchesRawSource(source.Kind[client.Object](each, &corev1.Pod{}, h, only...))
 	}
 	return b
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,7 +24,11 @@ import (
 // The baseline is what Kubernetes alone costs: the scheduler binds a plain Pod to a dummy Node, whose
 // kubelet is played here with one write up and one down.
 
-const dummyNode = "bench-dummy"
+const (
+	dummyNode = "bench-dummy"
+	// labelBindOnly is on the Pods of the floor, which have come up once they are bound. Nothing makes them Ready.
+	labelBindOnly = "bind-only"
+)
 
 var markReady = client.RawPatch(types.StrategicMergePatchType,
 	[]byte(`{"status":{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}}`))
@@ -33,6 +38,16 @@ func (b *bench) plainPod() *corev1.Pod {
 	pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: dummyNode}
 	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	return pod
+}
+
+func (b *bench) floorPod() *corev1.Pod {
+	pod := b.plainPod()
+	pod.Labels = map[string]string{labelBindOnly: ""}
+	return pod
+}
+
+func cameUp(pod *corev1.Pod) bool {
+	return cluster.Ready(pod) || pod.Spec.NodeName != "" && metav1.HasLabel(pod.ObjectMeta, labelBindOnly)
 }
 
 func (b *bench) startDummyNode() {
@@ -61,13 +76,13 @@ func (b *bench) startDummyNode() {
 	}
 	b.Expect(b.WatchPods(ctx, metav1.NamespaceAll, func(pod *corev1.Pod, gone bool) {
 		switch {
-		case gone || pod.Spec.NodeName != dummyNode:
+		case gone:
 		case pod.DeletionTimestamp != nil:
 			once(&stopped, pod, func(pod *corev1.Pod) error { return b.Delete(ctx, pod, client.GracePeriodSeconds(0)) })
-		case !cluster.Ready(pod):
+		case !cameUp(pod):
 			once(&started, pod, func(pod *corev1.Pod) error { return b.Status().Patch(ctx, pod, markReady) })
 		}
-	})).To(Succeed())
+	}, fields.OneTermEqualSelector("spec.nodeName", dummyNode))).To(Succeed())
 }
 
 // renewLease keeps the node controller from marking the baseline's Pods unready. The next call mends a failure.

@@ -22,6 +22,7 @@ import (
 const (
 	metricsPort = "8080"
 	pprofPort   = "6060"
+	cpuMetric   = "process_cpu_seconds_total"
 )
 
 var idleWindow = flag.Duration("idle-window", time.Minute, "how long to watch an idle manager for; the default includes a sweep and a save of spend")
@@ -80,14 +81,21 @@ func (b *bench) managerUsage() (u usage) {
 	for _, replica := range replicas.Items {
 		metrics, err := b.Clientset.CoreV1().Pods(cluster.Namespace).ProxyGet("http", replica.Name, metricsPort, "metrics", nil).DoRaw(b.ctx)
 		b.Expect(err).NotTo(HaveOccurred())
-		read := func(name string) (value float64) {
-			_, rest, _ := strings.Cut(string(metrics), "\n"+name+" ")
-			b.Expect(fmt.Sscan(rest, &value)).To(Equal(1), name)
-			return value
-		}
-		u = usage{u.cpuSeconds + read("process_cpu_seconds_total"), max(u.resident, read("process_resident_memory_bytes"))}
+		u = usage{u.cpuSeconds + b.sample(metrics, cpuMetric), max(u.resident, b.sample(metrics, "process_resident_memory_bytes"))}
 	}
 	return u
+}
+
+func (b *bench) apiServerCPU() float64 {
+	metrics, err := b.Clientset.RESTClient().Get().AbsPath("/metrics").DoRaw(b.ctx)
+	b.Expect(err).NotTo(HaveOccurred())
+	return b.sample(metrics, cpuMetric)
+}
+
+func (b *bench) sample(metrics []byte, name string) (value float64) {
+	_, rest, _ := strings.Cut(string(metrics), "\n"+name+" ")
+	b.Expect(fmt.Sscan(rest, &value)).To(Equal(1), name)
+	return value
 }
 
 // idleTable has a column for each cost.

@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
-	"github.com/nebula/nebula/tests/cluster"
 )
 
 const (
@@ -36,6 +35,8 @@ type pass struct {
 	// writes counts the manager's requests by verb and resource.
 	writes  map[string]int
 	manager usage
+	// apiServer is its CPU seconds.
+	apiServer float64
 }
 
 // moment is the first time that something was seen.
@@ -79,7 +80,7 @@ func (b *bench) newFleet(newPod func() *corev1.Pod, count, clients int) *fleet {
 		}
 		if f.changes.Add(1); deleted {
 			f.gone[pod.Name].mark()
-		} else if cluster.Ready(pod) {
+		} else if cameUp(pod) {
 			f.ready[pod.Name].mark()
 		}
 	})).To(Succeed())
@@ -116,9 +117,9 @@ func (f *fleet) down() pass {
 // costed adds to a pass what it cost the manager, until that has stopped writing.
 func (f *fleet) costed(run func() pass) pass {
 	f.writesUntilQuiet(spendWrites...)
-	before := f.managerUsage()
+	before, apiServer := f.managerUsage(), f.apiServerCPU()
 	p := run()
-	p.manager = f.managerUsage()
+	p.manager, p.apiServer = f.managerUsage(), f.apiServerCPU()-apiServer
 	p.writes = f.writesUntilQuiet()
 	p.manager.cpuSeconds = f.managerUsage().cpuSeconds - before.cpuSeconds
 	return p

@@ -41,13 +41,15 @@ func TestScale(t *testing.T) {
 	b := newScaleBench(t)
 	b.Expect(*burst).To(BeNumerically(">", 0), "-burst must be positive")
 	s := b.compare(fmt.Sprintf("burst of %d", *burst), *burst, burstClients)
-	up, down := s.nebula.up, s.nebula.down
-	table(os.Stdout, []string{fmt.Sprintf("%d Pods", *burst), "Nebula", "Floor", "Target"}, [][]string{
-		{"All Ready", times(up.total, s.baseline.up.total), short(s.baseline.up.total), "3 times the floor; then 2"},
-		{"All gone, with their claims", times(down.total, s.baseline.down.total), short(s.baseline.down.total), "3 times the floor"},
-		{"Manager's writes per Pod, up and down", up.writesPerPod() + ", " + down.writesPerPod(), "", "6, 4"},
-		{"Manager's CPU seconds, up and down", fmt.Sprintf("%.1f, %.1f", up.manager.cpuSeconds, down.manager.cpuSeconds), "", "8 up"},
-		{"Manager's resident memory", mebibytes(max(up.manager.resident, down.manager.resident)), "", "120 MiB"},
+	up, down, floor := s.nebula.up, s.nebula.down, b.measure(b.floorPod, *burst, burstClients)
+	apiServer := func(l lifecycle) string { return fmt.Sprintf("%.1f, %.1f", l.up.apiServer, l.down.apiServer) }
+	table(os.Stdout, []string{fmt.Sprintf("%d Pods", *burst), "Nebula", "Floor", "Plain Pods made Ready", "Target"}, [][]string{
+		{"All Ready", times(up.total, floor.up.total), short(floor.up.total), short(s.baseline.up.total), "3 times the floor; then 2"},
+		{"All gone, with their claims", times(down.total, floor.down.total), short(floor.down.total), short(s.baseline.down.total), "3 times the floor"},
+		{"API server's CPU seconds, up and down", apiServer(s.nebula), apiServer(floor), apiServer(s.baseline), ""},
+		{"Manager's writes per Pod, up and down", up.writesPerPod() + ", " + down.writesPerPod(), "", "", "6, 4"},
+		{"Manager's CPU seconds, up and down", fmt.Sprintf("%.1f, %.1f", up.manager.cpuSeconds, down.manager.cpuSeconds), "", "", "8 up"},
+		{"Manager's resident memory", mebibytes(max(up.manager.resident, down.manager.resident)), "", "", "120 MiB"},
 	})
 	printWrites(os.Stdout, s)
 	if *fleetSize > 0 {

@@ -12,9 +12,11 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -138,10 +140,21 @@ func (c *Cluster) Remove(ctx context.Context, objects ...client.Object) error {
 
 // WatchPods shows every version of a namespace's Pods to see, in order, until ctx ends. The empty
 // namespace is all of them.
-func (c *Cluster) WatchPods(ctx context.Context, namespace string, see func(pod *corev1.Pod, gone bool)) error {
+func (c *Cluster) WatchPods(ctx context.Context, namespace string, see func(pod *corev1.Pod, gone bool), only ...fields.Selector) error {
+	pods, selector := c.Clientset.CoreV1().Pods(namespace), fields.AndSelectors(only...).String()
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(c.Clientset.CoreV1().RESTClient(), "pods", namespace, fields.Everything()),
-		ObjectType:    &corev1.Pod{},
+		// The typed client asks for protobuf, which keeps the watch from weighing on a benchmark.
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+				o.FieldSelector = selector
+				return pods.List(ctx, o)
+			},
+			WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+				o.FieldSelector = selector
+				return pods.Watch(ctx, o)
+			},
+		},
+		ObjectType: &corev1.Pod{},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(pod any) { see(pod.(*corev1.Pod), false) },
 			UpdateFunc: func(_, pod any) { see(pod.(*corev1.Pod), false) },

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/controllers/relay"
 	"github.com/nebula/nebula/internal/gateway"
 	"github.com/nebula/nebula/providers"
@@ -38,7 +40,10 @@ func RunGateway(ctx context.Context, restConfig *rest.Config, o Options) error {
 		Scheme: Scheme(),
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
-			ByObject:         map[client.Object]cache.ByObject{&corev1.Secret{}: settingsIn(o.Namespace)},
+			ByObject: map[client.Object]cache.ByObject{
+				&corev1.Secret{}:      settingsIn(o.Namespace),
+				&v1alpha1.NodeClaim{}: {Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelRelayed: "true"})},
+			},
 		},
 		Controller:             config.Controller{SkipNameValidation: new(true)},
 		HealthProbeBindAddress: o.ProbeAddress,

@@ -324,6 +324,7 @@ spec:
             - provider
             - region
             type: object
+            x-kubernetes-map-type: atomic
             x-kubernetes-validations:
             - message: the spec changes only with a new attempt
               rule: self.attempt > oldSelf.attempt || self == oldSelf
@@ -524,6 +525,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
