@@ -32,6 +32,8 @@ type Health struct {
 	Checked bool
 	// Problem says why some or all of the provider's settings are not in use.
 	Problem string
+	// Faulty means that the Problem is more than settings which are absent or turned off.
+	Faulty bool
 }
 
 // Listener receives the registry's news. Its functions may be nil and must not block.

@@ -19,12 +19,15 @@ const (
 // Settings are the keys of a provider's Secrets, as stored.
 type Settings map[string][]byte
 
-// Text returns a key's value as its author meant it, however the file was saved: in UTF-8, with
+// Text returns a key's value as PlainText does.
+func (s Settings) Text(key string) string { return PlainText(s[key]) }
+
+// PlainText returns a file as its author meant it, however it was saved: in UTF-8, with
 // no byte order mark, no carriage returns and no surrounding space.
-func (s Settings) Text(key string) string {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), s[key])
+func PlainText(saved []byte) string {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
 	if err != nil {
-		text = s[key]
+		text = saved
 	}
 	return string(bytes.TrimSpace(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))))
 }

@@ -2,7 +2,7 @@ package v1alpha1
 
 import corev1 "k8s.io/api/core/v1"
 
-// ConditionReady is the summary condition of NodePools, Queues and Sandboxes.
+// ConditionReady is the summary condition of NodePools, Queues, Sandboxes, SandboxSets and InstanceGroups.
 const ConditionReady = "Ready"
 
 // Reasons of a NodePool's Ready condition.

@@ -111,17 +111,18 @@ func (r *Reconciler) sync(ctx, life context.Context, provider string) (time.Dura
 
 	var (
 		problems []string
+		faulty   bool
 		after    time.Duration
 	)
 	for _, region := range regions {
 		if problem := slots[region].problem; problem != "" {
-			problems = append(problems, problem)
+			problems, faulty = append(problems, problem), faulty || slots[region].faulty
 		}
 		if slots[region].draining() {
 			after = drainInterval
 		}
 	}
-	r.report(ctx, provider, strings.Join(problems, "; "))
+	r.report(ctx, provider, providers.Health{Checked: true, Problem: strings.Join(problems, "; "), Faulty: faulty})
 	return after, errors.Join(errs...)
 }
 
@@ -134,13 +135,12 @@ func (r *Reconciler) slot(provider, region string) *slot {
 }
 
 // report publishes a change of health. Runbooks search the log for these words.
-func (r *Reconciler) report(ctx context.Context, provider, problem string) {
-	health := providers.Health{Checked: true, Problem: problem}
+func (r *Reconciler) report(ctx context.Context, provider string, health providers.Health) {
 	if r.Registry.Health(provider) == health {
 		return
 	}
-	if problem != "" {
-		log.FromContext(ctx).Info("skipping "+provider+" provider registration", "reason", problem)
+	if health.Problem != "" {
+		log.FromContext(ctx).Info("skipping "+provider+" provider registration", "reason", health.Problem)
 	}
 	r.Registry.SetHealth(provider, health)
 }

@@ -35,6 +35,7 @@ type slot struct {
 	region   string
 	accounts map[string]*account
 	problem  string
+	faulty   bool
 }
 
 type account struct {
@@ -75,7 +76,7 @@ func (s *slot) settle(ctx, life context.Context, want wish) error {
 		justFailed := current == nil && !unwanted && other.has(want.settings)
 		errs = append(errs, s.keep(ctx, life, other, retired, justFailed))
 	}
-	s.problem = s.describe(err)
+	s.problem, s.faulty = s.describe(err), err != nil && !unwanted
 	return errors.Join(errs...)
 }
 

@@ -62,7 +62,7 @@ func (p *pass) render() (*unstructured.Unstructured, error) {
 }
 
 func expand(text string, group *v1alpha1.InstanceGroup) (*unstructured.Unstructured, error) {
-	parsed, err := template.New("spec").Option("missingkey=error").Parse(providers.Settings{"": []byte(text)}.Text(""))
+	parsed, err := template.New("spec").Option("missingkey=error").Parse(providers.PlainText([]byte(text)))
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
@@ -26,7 +25,6 @@ import (
 	"github.com/nebula/nebula/internal/ledger"
 	"github.com/nebula/nebula/internal/podcache"
 	"github.com/nebula/nebula/internal/podspec"
-	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/internal/resolve"
 	"github.com/nebula/nebula/providers"
 )
@@ -89,7 +87,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, func(crew claims.Crew) bool { return crew.Intact() || crew.Disbanded() }, claims.Key)).
 		WatchesRawSource(r.lanes).
 		WatchesRawSource(source.Func(r.watchProviders))
-	if err := r.Pods.Watch(b, claims.WatchPods(r.Client, claims.Itself(claims.Rented))).Complete(r); err != nil {
+	if err := r.Pods.Watch(b, claims.WatchPods(r.Client, claims.Itself(claims.Rented)), needChanged).Complete(r); err != nil {
 		return err
 	}
 	return (&sweeper{Reconciler: r, lanes: lanes.New()}).setup(mgr)
@@ -170,35 +168,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.lanes.Go(ctx, req, claims.Lane(claim, "verify"), c.verify)
 	}
 	return ctrl.Result{}, nil
-}
-
-// needed reports whether a claim's Pod, which is nil if it is gone, can still use the instance.
-func needed(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
-	switch {
-	case pod == nil, podspec.Finished(pod):
-		return false
-	case podstatus.Renewing(pod):
-		return claim.DeletionTimestamp == nil && pod.Spec.NodeName == v1alpha1.VirtualNodeName(claim.Spec.Provider)
-	case claims.Serves(claim, pod):
-		// The workload is stopped, and its result recorded, before the instance goes. That normally
-		// finishes the Pod; for a Pod that is itself going, deleting the claim says the same.
-		return pod.DeletionTimestamp == nil || claim.DeletionTimestamp == nil
-	case pod.Spec.NodeName != "", pod.DeletionTimestamp != nil, claim.DeletionTimestamp != nil, !podspec.OptedIn(pod):
-		return false
-	case podspec.Gated(pod):
-		return claim.Status.Phase != v1alpha1.ClaimTerminated
-	default:
-		return claims.Held(claim) // on its way to the scheduler
-	}
-}
-
-// revocationDue reports whether a revoked claim should now be deleted. Doing so under a running Pod
-// would cost that Pod its grace period if it were deleted too.
-func revocationDue(claim *v1alpha1.NodeClaim, pod *corev1.Pod) bool {
-	if claim.Status.Revocation == nil || claim.DeletionTimestamp != nil || !controllerutil.ContainsFinalizer(claim, v1alpha1.TerminationFinalizer) {
-		return false
-	}
-	return pod == nil || claim.Status.Phase != v1alpha1.ClaimBound || !claims.Serves(claim, pod) || podspec.Finished(pod) || podstatus.Renewing(pod)
 }
 
 // awaitAccount says why a claim that has to launch or release cannot. The registry wakes it.

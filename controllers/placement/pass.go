@@ -66,7 +66,8 @@ func (b *board) pass(ctx context.Context) time.Time {
 		b.ledger.Counted()
 	}
 
-	entries, gangs := make([]entry, 0, len(b.applicants)), map[gangKey][]*applicant{}
+	var entries []entry
+	gangs := map[gangKey][]*applicant{}
 	for _, a := range b.applicants {
 		switch {
 		case a.grant != nil, a.sent != nil, !whole && !a.alone:

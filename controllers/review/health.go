@@ -52,13 +52,13 @@ func (r *Reconciler) checkProviders(ctx context.Context, v *view) []v1alpha1.Fin
 		_, known := r.Registry.Driver(name)
 		fix := "correct its credentials or settings with helm upgrade; no restart is needed"
 		switch unused := len(listedBy[name]) == 0; {
-		case len(accounts) > 0 && health.Problem != "" && v.whole():
+		case len(accounts) > 0 && health.Faulty && v.whole():
 			check.Fail(fix, "provider %s is registered, but: %s", name, health.Problem)
 		case len(accounts) > 0:
 			registered = append(registered, name)
 		case !health.Checked:
 			check.Warn("run this again in a minute", "provider %s has not answered yet", name)
-		case unused && strings.HasPrefix(health.Problem, providers.ErrNotConfigured.Error()), unused && health.Problem == "":
+		case unused && !health.Faulty:
 		case unused:
 			check.Fail(fix, "provider %s is not registered: %s", name, health.Problem)
 		case !known:

@@ -39,7 +39,7 @@ func (f *sandboxFlags) readKeys() error {
 func parseKeys(data []byte) (keys []v1alpha1.SSHKey, _ error) {
 	const givePublic = "give the one whose name ends in .pub"
 	// A provider's settings have the same trouble with UTF-16 and line endings.
-	text := providers.Settings{"": data}.Text("")
+	text := providers.PlainText(data)
 	switch {
 	case len(data) >= maxKeyFile:
 		return nil, errors.New("it is too large; " + givePublic)

@@ -87,7 +87,7 @@ func (b *bench) managerUsage() (u usage) {
 }
 
 func (b *bench) apiServerCPU() float64 {
-	metrics, err := b.Clientset.RESTClient().Get().AbsPath("/metrics").DoRaw(b.ctx)
+	metrics, err := b.Clientset.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(b.ctx)
 	b.Expect(err).NotTo(HaveOccurred())
 	return b.sample(metrics, cpuMetric)
 }

@@ -177,7 +177,7 @@ func scripts(all []v1alpha1.UserDataScript, stage string) (parts []part) {
 		if decoded, err := base64.StdEncoding.DecodeString(script.Data); err == nil && utf8.Valid(decoded) && bytes.ContainsAny(decoded, " \n") {
 			data = decoded
 		}
-		text := providers.Settings{"": data}.Text("") + "\n"
+		text := providers.PlainText(data) + "\n"
 		if !strings.HasPrefix(text, "#!") {
 			text = "#!/bin/bash\n" + text
 		}
