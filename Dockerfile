@@ -11,8 +11,9 @@ ARG GOCACHE=/cache/build
 ARG GOFLAGS
 WORKDIR /src
 COPY . .
+# gRPC's tracing brings in text/template, which keeps the linker from dropping unused methods: half of the binary.
 RUN --mount=type=cache,target=/cache \
-    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -o /out/manager \
+    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -tags grpcnotrace -o /out/manager \
     -ldflags "-s -w -X github.com/nebula/nebula/internal/version.Version=$VERSION" ./cmd/manager
 # The agent and the SSH server run on the clouds' machines, whatever the manager runs on.
 RUN --mount=type=cache,target=/cache \

@@ -105,7 +105,7 @@ type CRDStrategy struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	CRDName string `json:"crdName"`
-	// Spec is the resource's manifest, as a Go template over .InstanceGroup.
+	// Spec is the resource's manifest, as a Go template over the fields of .InstanceGroup. It cannot call methods.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=65536
 	Spec string `json:"spec"`

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/template"
 
+	template "github.com/DataDog/datadog-agent/pkg/template/text"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -61,6 +61,7 @@ func (p *pass) render() (*unstructured.Unstructured, error) {
 	return object, nil
 }
 
+// expand uses a fork of text/template that calls no methods. With the original, the linker could drop none of the SDKs'.
 func expand(text string, group *v1alpha1.InstanceGroup) (*unstructured.Unstructured, error) {
 	parsed, err := template.New("spec").Option("missingkey=error").Parse(providers.PlainText([]byte(text)))
 	if err != nil {

@@ -101,13 +101,24 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
 	r.lanes, r.started, r.memos = lanes.New(), r.Clock.Now(), map[types.NamespacedName]*memo{}
 	b := ctrl.NewControllerManagedBy(mgr).Named("workload").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
-		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, claim client.Object) []ctrl.Request {
-			return []ctrl.Request{{NamespacedName: claims.PodKey(claim.(*v1alpha1.NodeClaim))}}
-		})).
+		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(r.claimChanged)).
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, claims.Crew.Introduced, claims.PodKey)).
 		WatchesRawSource(r.lanes).
 		WatchesRawSource(source.Func(r.watchProviders))
 	return r.Pods.Watch(b, &handler.EnqueueRequestForObject{}).Complete(r)
+}
+
+func (r *Reconciler) claimChanged(ctx context.Context, obj client.Object) []ctrl.Request {
+	claim := obj.(*v1alpha1.NodeClaim)
+	if pod, err := r.Pods.Get(ctx, claims.PodKey(claim)); err == nil && (pod == nil || unplaced(pod, claim)) {
+		return nil
+	}
+	return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
+}
+
+// unplaced reports whether a Pod is placement's alone. Its claim may be nil.
+func unplaced(pod *corev1.Pod, claim *v1alpha1.NodeClaim) bool {
+	return podspec.Gated(pod) && (claim == nil || !claims.Held(claim))
 }
 
 func (r *Reconciler) watchProviders(ctx context.Context, queue lanes.Queue) error {
@@ -141,11 +152,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, nil
 	}
 	claim, err := claims.ForPod(ctx, r.Client, pod, client.UnsafeDisableDeepCopy)
-	if err != nil {
+	if err != nil || unplaced(pod, claim) {
 		return ctrl.Result{}, err
-	}
-	if podspec.Gated(pod) && (claim == nil || !claims.Held(claim)) {
-		return ctrl.Result{}, nil // placement's turn
 	}
 
 	w := &work{Reconciler: r, pod: pod, stored: pod, claim: claim, memo: r.memo(pod, claim)}

@@ -71,6 +71,24 @@ func TestDoctorFindsWhatIsWrongAndSaysHowToMendIt(t *testing.T) {
 	w.Expect(tenant.nebula("doctor")).To(And(HaveField("Status", 1), HaveField("Out", ContainSubstring("Fix: did you mean"))))
 }
 
+func TestDoctorTakesAMemberThatIsTurnedOffForNoFault(t *testing.T) {
+	w := onSpare(t)
+	member := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "east", Labels: map[string]string{v1alpha1.LabelProvider: spare, v1alpha1.LabelRegion: "east"}},
+		StringData: map[string]string{providers.SettingEnabled: "false"},
+	}
+	w.create(member)
+	defer w.delete(member)
+	w.await(w.pool, poolReads(v1alpha1.ReasonUnknownProvider, "east: not configured"))
+	root, unregistered := w.administrator(), HaveField("Message", HavePrefix("provider "+spare+" is not registered"))
+	w.delete(w.pool)
+	w.awaitGone(w.pool)
+	w.Expect(root.answer("", "doctor").Findings).NotTo(ContainElement(unregistered))
+
+	w.edit(member, func() { member.Data = credentials(spare, memory.Refused).Data })
+	w.Eventually(func() []v1alpha1.Finding { return root.answer("", "doctor").Findings }).Should(ContainElement(unregistered))
+}
+
 func TestDoctorNeedsNoManagerToFindADeadInstall(t *testing.T) {
 	w := alone(t)
 	for name, ready := range map[string]int32{"nebula-controller-manager": 0, "nebula-gateway": 1} {

@@ -951,7 +951,7 @@ spec:
                         type: integer
                       spec:
                         description: Spec is the resource's manifest, as a Go template
-                          over .InstanceGroup.
+                          over the fields of .InstanceGroup. It cannot call methods.
                         maxLength: 65536
                         minLength: 1
                         type: string
