@@ -24,11 +24,12 @@ const (
 	retryPeriod = 500 * time.Millisecond
 )
 
-// warmCache has every replica watch what the controllers do, so that a new leader lists nothing.
+// warmCache has every replica watch what the controllers do, so that a new leader lists only Pods, which
+// change most often and are the quickest to list.
 // The controllers themselves are made only on election, since their deadlines count from then.
 func warmCache(ctx context.Context, mgr ctrl.Manager) error {
 	for _, kind := range []client.Object{
-		&corev1.Pod{}, &corev1.Node{}, &corev1.Secret{}, &v1alpha1.NodePool{}, &v1alpha1.Queue{}, &v1alpha1.Sandbox{},
+		&corev1.Node{}, &corev1.Secret{}, &v1alpha1.NodePool{}, &v1alpha1.Queue{}, &v1alpha1.Sandbox{},
 		&v1alpha1.SandboxSet{}, &v1alpha1.Disk{}, &corev1.Service{}, &networkingv1.Ingress{},
 		&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}},
 	} {
