@@ -5,6 +5,7 @@ package disk
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -17,6 +18,7 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/disks"
 	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/internal/notebook"
 	"github.com/nebula/nebula/internal/text"
 	"github.com/nebula/nebula/providers"
 )
@@ -33,12 +35,15 @@ type Reconciler struct {
 	// Live is uncached. No Disk is freed, and no volume called an orphan, on the cache's word.
 	Live     client.Reader
 	Registry *providers.Registry
+	Notebook notebook.Notebook
 	Clock    clock.Clock
 	// SweepInterval is how often an account that has volumes is swept.
 	SweepInterval time.Duration
 
 	lanes  *lanes.Runner
 	doubts doubts
+	// burying keeps the writers of tombstones from failing each other.
+	burying sync.Mutex
 }
 
 // SetupWithManager registers the controller and its sweep.

@@ -26,8 +26,11 @@ func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk, doubted t
 	err := r.deleteVolume(ctx, disk)
 	if err == nil && disks.Discards(disk) > 0 {
 		if err = r.deleteLeftovers(ctx, disk, doubted); r.Clock.Since(disk.DeletionTimestamp.Time) > discardPatience {
-			err = nil // the sweep reports whatever turns up
+			err = nil // whatever turns up is the sweep's
 		}
+	}
+	if err == nil {
+		err = r.bury(ctx, disk)
 	}
 	const failed = "deleting the volume: "
 	switch {
@@ -58,7 +61,7 @@ func (r *Reconciler) deleteVolume(ctx context.Context, disk *v1alpha1.Disk) erro
 	return keeper.DeleteDisk(ctx, providers.DiskRef{Key: disks.Key(disk), Region: disk.Status.Region})
 }
 
-// deleteLeftovers looks in every account for what a Disk has discarded. Once the Disk is gone, nothing says that those volumes are empty.
+// deleteLeftovers looks in every account for what a Disk has discarded. Its tombstone does not last for ever.
 func (r *Reconciler) deleteLeftovers(ctx context.Context, disk *v1alpha1.Disk, doubted time.Time) error {
 	var errs []error
 	for _, provider := range r.Registry.Names() {

@@ -66,33 +66,41 @@ func (s *sweeper) sweep(ctx context.Context, account providers.AccountRef, keepe
 	if listErr != nil {
 		log.FromContext(ctx).Error(listErr, "sweeping only the volumes that could be listed")
 	}
-	err := errors.Join(s.reportOrphans(ctx, account, disks.Orphans(volumes, cached.Items)), s.findLost(ctx, volumes, cached.Items))
-	deleteErr := deleteAll(ctx, keeper, disks.Discarded(volumes, cached.Items...))
+	late, err := s.sortOrphans(ctx, account, disks.Orphans(volumes, cached.Items))
+	err = errors.Join(err, s.findLost(ctx, volumes, cached.Items))
+	deleteErr := deleteAll(ctx, keeper, append(late, disks.Discarded(volumes, cached.Items...)...))
 	if errors.Is(deleteErr, providers.ErrThrottled) {
 		return min(pollInterval, s.SweepInterval), err
 	}
 	return s.SweepInterval, errors.Join(err, deleteErr)
 }
 
-// reportOrphans deletes nothing: a record can be lost, to a restore or with its finalizer, and files cannot be got back.
-func (s *sweeper) reportOrphans(ctx context.Context, account providers.AccountRef, suspects []providers.DiskRef) error {
+// sortOrphans returns the volumes that were made too late for a Disk that was deleted. It only reports the others:
+// a record can be lost, to a restore or with its finalizer, and files cannot be got back.
+func (s *sweeper) sortOrphans(ctx context.Context, account providers.AccountRef, suspects []providers.DiskRef) (late []providers.DiskRef, _ error) {
 	suspects = slices.DeleteFunc(suspects, func(volume providers.DiskRef) bool {
 		_, reported := s.reported.Load(volume)
 		return reported
 	})
 	if len(suspects) == 0 {
-		return nil
+		return nil, nil
 	}
 	var live v1alpha1.DiskList
 	if err := s.Live.List(ctx, &live); err != nil {
-		return err
+		return nil, err
 	}
-	for _, orphan := range disks.Orphans(suspects, live.Items) {
+	// Read last, since a Disk has its tombstone before it goes.
+	gone, err := s.buried(ctx)
+	if err != nil {
+		return nil, err
+	}
+	suspects = disks.Orphans(suspects, live.Items)
+	for _, orphan := range disks.Orphans(suspects, gone) {
 		s.reported.Store(orphan, true)
 		log.FromContext(ctx).Info("keeping a volume that no Disk knows of; it is billed until you delete it at the provider",
 			"account", account, "region", orphan.Region, "key", orphan.Key)
 	}
-	return nil
+	return disks.Discarded(suspects, gone...), nil
 }
 
 // findLost gives a Lost Disk back its volume, which an administrator may have restored under the same key.

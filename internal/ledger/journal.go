@@ -6,22 +6,14 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/nebula/nebula/internal/lanes"
+	"github.com/nebula/nebula/internal/notebook"
 )
 
-// +kubebuilder:rbac:groups="",namespace=system,resources=configmaps,verbs=create
 // +kubebuilder:rbac:groups="",namespace=system,resources=configmaps,resourceNames=nebula-spend,verbs=get;update
-// +kubebuilder:rbac:groups="",namespace=system,resources=serviceaccounts,verbs=get,resourceNames=nebula-controller-manager
 
 const (
 	journalName, journalKey = "nebula-spend", "shares.json"
-	// journalOwner is the ServiceAccount with which the journal goes at uninstall.
-	journalOwner = "nebula-controller-manager"
 	// maxShares is as many as fit in a ConfigMap with the longest names. The cheapest beyond it are not saved.
 	maxShares = 3000
 	// lastSave bounds the save that a stopping leader makes.
@@ -30,9 +22,7 @@ const (
 
 // Journal is the ConfigMap in which the shares outlive a leader.
 type Journal struct {
-	// Client is uncached.
-	Client    client.Client
-	Namespace string
+	notebook.Notebook
 	// Pause is the least time between two writes.
 	Pause time.Duration
 }
@@ -46,13 +36,13 @@ func (l *Ledger) loadShares(ctx context.Context) error {
 	if l.Journal == nil {
 		return nil
 	}
-	var stored corev1.ConfigMap
-	if err := l.Journal.Client.Get(ctx, client.ObjectKey{Namespace: l.Journal.Namespace, Name: journalName}, &stored); err != nil {
-		return client.IgnoreNotFound(err)
+	stored, err := l.Journal.Read(ctx, journalName)
+	if stored == nil {
+		return err
 	}
 	var p page
 	// No limit depends on the shares, so a damaged page must not hold up placement.
-	if err := json.Unmarshal([]byte(stored.Data[journalKey]), &p); err != nil {
+	if err := json.Unmarshal([]byte(stored[journalKey]), &p); err != nil {
 		lanes.Report(ctx, fmt.Errorf("counting spend by namespace afresh, because ConfigMap %s is damaged: %w", journalName, err))
 		return nil
 	}
@@ -92,17 +82,5 @@ func (l *Ledger) saveShares(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c, namespace := l.Journal.Client, l.Journal.Namespace
-	var owner corev1.ServiceAccount
-	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: journalOwner}, &owner); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	journal := &corev1.ConfigMap{Data: map[string]string{journalKey: string(data)}, ObjectMeta: metav1.ObjectMeta{
-		Namespace: namespace, Name: journalName,
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: owner.Name, UID: owner.UID}},
-	}}
-	if err := c.Update(ctx, journal); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return c.Create(ctx, journal)
+	return l.Journal.Edit(ctx, journalName, func(stored map[string]string) { stored[journalKey] = string(data) })
 }

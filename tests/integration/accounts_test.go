@@ -23,13 +23,14 @@ func spareNode() *corev1.Node {
 }
 
 // onSpare moves the test's pool to the provider that has no credentials, and leaves it with none.
-func onSpare(t *testing.T) *world {
+func onSpare(t *testing.T) (w *world) {
 	t.Cleanup(func() {
 		g := &world{WithT: NewWithT(t), t: t}
+		g.Expect(client.IgnoreNotFound(admin.Delete(context.Background(), w.pool))).To(Succeed())
 		g.Expect(client.IgnoreNotFound(admin.Delete(context.Background(), credentials(spare, "")))).To(Succeed())
 		g.awaitGone(spareNode())
 	})
-	w := alone(t)
+	w = alone(t)
 	w.edit(w.pool, func() { w.pool.Spec.Providers[0].Name = spare })
 	w.await(w.pool, poolReads(v1alpha1.ReasonUnknownProvider, "no credentials"))
 	return w

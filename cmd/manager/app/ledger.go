@@ -13,6 +13,7 @@ import (
 
 	"github.com/nebula/nebula/internal/ledger"
 	"github.com/nebula/nebula/internal/metrics"
+	"github.com/nebula/nebula/internal/notebook"
 	"github.com/nebula/nebula/internal/uninstall"
 )
 
@@ -24,7 +25,7 @@ func addLedger(ctx context.Context, mgr ctrl.Manager, live client.Client, o Opti
 	}
 	books := ledger.New(ledger.Options{
 		Cache: mgr.GetCache(), Live: live, Clock: clock.RealClock{}, Leading: leading, SaveInterval: o.SpendInterval,
-		Journal: &ledger.Journal{Client: live, Namespace: o.Namespace, Pause: o.StatusDelay},
+		Journal: &ledger.Journal{Notebook: notebook.Notebook{Client: live, Namespace: o.Namespace}, Pause: o.StatusDelay},
 	})
 	return books, errors.Join(metrics.Publish(books), mgr.Add(books))
 }

@@ -285,6 +285,15 @@ rules:
 - apiGroups:
   - ""
   resourceNames:
+  - nebula-deleted-disks
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - update
+- apiGroups:
+  - ""
+  resourceNames:
   - nebula-spend
   resources:
   - configmaps
