@@ -26,8 +26,7 @@
 {{- $tags := include "nebula.awsTags" (dict "name" "providers.aws.tags" "value" .tags) -}}
 
 {{- with .silenceTimeout -}}
-{{- $start := toDate "2006-01-02" "2000-01-01" -}}
-{{- if lt (sub (unixEpoch (dateModify . $start)) (unixEpoch $start)) 10 -}}
+{{- if lt (include "nebula.seconds" . | int) 10 -}}
 {{- fail (printf "providers.aws.silenceTimeout must be at least 10s, not %s" .) -}}
 {{- end -}}
 {{- end -}}

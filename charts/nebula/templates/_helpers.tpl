@@ -51,6 +51,12 @@ helm.sh/chart: {{ include "nebula.labelValue" (printf "%s-%s" .Chart.Name .Chart
 {{- end -}}
 {{- end -}}
 
+{{/* A duration as whole seconds. */}}
+{{- define "nebula.seconds" -}}
+{{- $start := toDate "2006-01-02" "2000-01-01" -}}
+{{- sub (unixEpoch (dateModify . $start)) (unixEpoch $start) -}}
+{{- end -}}
+
 {{/* The port of the secure metrics, or nothing. They give way to plain ones that extraArgs serves on the same port. */}}
 {{- define "nebula.metricsPort" -}}
 {{- if ne (include "nebula.string" (.Values.metrics).enabled) "false" -}}

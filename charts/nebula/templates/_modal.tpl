@@ -33,8 +33,7 @@
 {{- end -}}
 
 {{- with .maxLifetime -}}
-{{- $start := toDate "2006-01-02" "2000-01-01" -}}
-{{- $seconds := sub (unixEpoch (dateModify . $start)) (unixEpoch $start) -}}
+{{- $seconds := include "nebula.seconds" . | int -}}
 {{- if or (lt $seconds 10) (gt $seconds 86400) -}}
 {{- fail (printf "providers.modal.maxLifetime must be from 10s to 24h, not %s" .) -}}
 {{- end -}}

@@ -71,21 +71,9 @@ spec:
             - {{ toJson . }}
             {{- end }}
           env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  apiVersion: v1
-                  fieldPath: metadata.namespace
-            - name: POD_NAME
-              valueFrom:
-                fieldRef:
-                  apiVersion: v1
-                  fieldPath: metadata.name
-            - name: POD_IP
-              valueFrom:
-                fieldRef:
-                  apiVersion: v1
-                  fieldPath: status.podIP
+            {{- include "nebula.fieldEnv" (dict "name" "POD_NAMESPACE" "path" "metadata.namespace") | nindent 12 }}
+            {{- include "nebula.fieldEnv" (dict "name" "POD_NAME" "path" "metadata.name") | nindent 12 }}
+            {{- include "nebula.fieldEnv" (dict "name" "POD_IP" "path" "status.podIP") | nindent 12 }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -111,46 +99,16 @@ spec:
               containerPort: {{ . }}
               protocol: TCP
             {{- end }}
-          readinessProbe:
-            httpGet:
-              path: /readyz
-              port: health
-            # Every second here is a second of `helm install --wait`.
-            periodSeconds: 1
-            timeoutSeconds: 3
-            failureThreshold: 5
-          livenessProbe:
-            httpGet:
-              path: /healthz
-              port: health
-            periodSeconds: 10
-            timeoutSeconds: 5
-            failureThreshold: 6
+          {{- include "nebula.readinessProbe" . | nindent 10 }}
+          {{- include "nebula.livenessProbe" . | nindent 10 }}
           lifecycle:
             # Keeps serving admission until the Service has stopped routing here and callers have hung up.
             preStop:
               sleep:
                 seconds: 5
-          volumeMounts:
-            - name: nebula-aws-token
-              mountPath: /var/run/secrets/nebula/aws
-              readOnly: true
-          {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
+          {{- include "nebula.volumeMounts" . | nindent 10 }}
           {{- include "nebula.container" . | nindent 10 }}
-      volumes:
-        # What IRSA would mount. It lets a kept role work after an upgrade that dropped the annotation.
-        - name: nebula-aws-token
-          projected:
-            sources:
-              - serviceAccountToken:
-                  audience: sts.amazonaws.com
-                  expirationSeconds: 3600
-                  path: token
-      {{- with .Values.extraVolumes }}
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "nebula.volumes" . | nindent 6 }}
       {{- include "nebula.pod" . | nindent 6 }}
       {{- if .Values.topologySpreadConstraints }}
       topologySpreadConstraints:

@@ -39,11 +39,7 @@ spec:
             - --zap-log-level={{ . }}
             {{- end }}
           env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  apiVersion: v1
-                  fieldPath: metadata.namespace
+            {{- include "nebula.fieldEnv" (dict "name" "POD_NAMESPACE" "path" "metadata.namespace") | nindent 12 }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -51,39 +47,11 @@ spec:
             - name: health
               containerPort: 8081
               protocol: TCP
-          readinessProbe:
-            httpGet:
-              path: /readyz
-              port: health
-            periodSeconds: 1
-            timeoutSeconds: 3
-            failureThreshold: 5
-          livenessProbe:
-            httpGet:
-              path: /healthz
-              port: health
-            periodSeconds: 10
-            timeoutSeconds: 5
-            failureThreshold: 6
-          volumeMounts:
-            - name: nebula-aws-token
-              mountPath: /var/run/secrets/nebula/aws
-              readOnly: true
-          {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
+          {{- include "nebula.readinessProbe" . | nindent 10 }}
+          {{- include "nebula.livenessProbe" . | nindent 10 }}
+          {{- include "nebula.volumeMounts" . | nindent 10 }}
           {{- include "nebula.container" (dict "Chart" .Chart "Values" (dict "image" .Values.image "resources" $gateway.resources)) | nindent 10 }}
-      volumes:
-        - name: nebula-aws-token
-          projected:
-            sources:
-              - serviceAccountToken:
-                  audience: sts.amazonaws.com
-                  expirationSeconds: 3600
-                  path: token
-      {{- with .Values.extraVolumes }}
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "nebula.volumes" . | nindent 6 }}
       {{- /* It has the manager's service account, because that is the name which a cloud's role trusts. */}}
       {{- include "nebula.pod" . | nindent 6 }}
       topologySpreadConstraints:
