@@ -41,6 +41,13 @@ func (w *world) setAccount(account string) {
 	w.edit(secret, func() { secret.Data = credentials(spare, account).Data })
 }
 
+// accountRecords returns the manager's own copies of a provider's credentials.
+func accountRecords(provider string) ([]corev1.Secret, error) {
+	var list corev1.SecretList
+	err := admin.List(context.Background(), &list, client.MatchingLabels{v1alpha1.LabelAccountOf: provider})
+	return list.Items, err
+}
+
 func TestProviderRegistersWhenItsSecretAppears(t *testing.T) {
 	w := onSpare(t)
 	w.Expect(managerLog.String()).To(ContainSubstring("skipping kubernetes provider registration"))
@@ -82,9 +89,7 @@ func TestCredentialsAreKeptUntilTheAccountsLastClaimEnds(t *testing.T) {
 	w.awaitGone(pod)
 	w.Expect(w.billing()).To(BeEmpty())
 	w.awaitGone(spareNode())
-	var kept corev1.SecretList
-	w.Expect(admin.List(t.Context(), &kept, client.MatchingLabels{v1alpha1.LabelAccountOf: spare})).To(Succeed())
-	w.Expect(kept.Items).To(BeEmpty())
+	w.Expect(accountRecords(spare)).To(BeEmpty())
 }
 
 func TestBadReplacementIsReportedAndTheLastGoodCredentialsStay(t *testing.T) {

@@ -9,9 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 )
@@ -80,9 +78,8 @@ func TestMistakesAboutDisksAreRefusedWithTheirFix(t *testing.T) {
 		"name: data, size: 1Gi, mountPath: /dev/x":                     "absolute path",
 		"name: data, size: 1Gi, mountPath: /work, reclaimPolicy: Keep": "Retain",
 	} {
-		manifest := &unstructured.Unstructured{}
-		w.Expect(yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: %s, kind: Sandbox, metadata: {namespace: %s, name: dev}, spec: {nodePoolRef: pool, disks: [{%s}]}}",
-			v1alpha1.GroupVersion, w.name, disk), manifest)).To(Succeed())
+		manifest := w.manifest(fmt.Sprintf("{apiVersion: %s, kind: Sandbox, metadata: {namespace: %s, name: dev}, spec: {nodePoolRef: pool, disks: [{%s}]}}",
+			v1alpha1.GroupVersion, w.name, disk))
 		if err := admin.Create(t.Context(), manifest, client.DryRunAll); refusal == "" {
 			w.Expect(err).NotTo(HaveOccurred(), disk)
 		} else {

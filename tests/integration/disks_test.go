@@ -222,9 +222,8 @@ func TestCredentialsAreKeptUntilTheAccountsLastDiskIsGone(t *testing.T) {
 func (w *world) awaitAccounts(want ...string) {
 	w.t.Helper()
 	w.Eventually(func() (accounts []string, _ error) {
-		var kept corev1.SecretList
-		err := admin.List(context.Background(), &kept, client.MatchingLabels{v1alpha1.LabelAccountOf: spare})
-		for _, secret := range kept.Items {
+		kept, err := accountRecords(spare)
+		for _, secret := range kept {
 			accounts = append(accounts, string(secret.Data[memory.SettingAccount]))
 		}
 		return accounts, err

@@ -22,19 +22,12 @@ func found(check string, verdict v1alpha1.Verdict, message, fix string) types.Go
 	return And(HaveField("Check", check), HaveField("Verdict", verdict), HaveField("Message", ContainSubstring(message)), HaveField("Fix", ContainSubstring(fix)))
 }
 
-func needing(secret string) podChange {
-	return func(pod *corev1.Pod) {
-		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: secret}}}}
-	}
-}
-
 func TestDoctorFindsWhatIsWrongAndSaysHowToMendIt(t *testing.T) {
 	w := alone(t)
 	cloud.Set(w.first, failing("Launch", fmt.Errorf("%w: 0 vCPUs", providers.ErrQuota)))
 	w.running()
 	cloud.Set(w.first, failing("Terminate", errors.New("not allowed")))
-	orphan := providers.Ref{Key: providers.Key{Install: w.ledger()[0].Key.Install, Claim: "unknown", Attempt: 1}, Region: w.first, ID: w.name + "-orphan"}
-	cloud.Add(memory.Instance{Instance: providers.Instance{Ref: orphan, State: providers.Held}, Account: mainAccount})
+	orphan := w.addOrphan(w.first)
 	w.edit(w.pool, func() { w.pool.Spec.Budget = monthly("0", v1alpha1.BudgetHold) })
 	w.create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.name, Name: "hf-token"}})
 	w.await(w.pod(needing("hf-tokn")), beWaiting(v1alpha1.ReasonMissingReference, ""))
@@ -58,7 +51,7 @@ func TestDoctorFindsWhatIsWrongAndSaysHowToMendIt(t *testing.T) {
 		found("manager", v1alpha1.VerdictOK, "", ""), found("certificate", v1alpha1.VerdictOK, "until", ""), found("webhook", v1alpha1.VerdictOK, "", ""),
 		found("secrets", v1alpha1.VerdictFailed, "nebula-modal-credential is not read", "name it nebula-modal-credentials"),
 		found("secrets", v1alpha1.VerdictFailed, "names Secret my-asw", "providers.aws.existingSecret=my-aws"),
-		found("orphans", v1alpha1.VerdictFailed, orphan.ID, "sweep"),
+		found("orphans", v1alpha1.VerdictFailed, orphan, "sweep"),
 	))
 	tenant := w.tenant("edit")
 	w.Expect(tenant.answer("", "doctor").Findings).To(And(ContainElements(
@@ -67,7 +60,7 @@ func TestDoctorFindsWhatIsWrongAndSaysHowToMendIt(t *testing.T) {
 		found("quotas", v1alpha1.VerdictFailed, "0 vCPUs", "ask the provider"),
 		found("quotas", v1alpha1.VerdictFailed, "NodePool "+w.name+" has spent its budget", "raise"),
 		found("pods", v1alpha1.VerdictFailed, `"hf-tokn" does not exist`, "did you mean Secret hf-token?"),
-	), Not(ContainElement(HaveField("Message", ContainSubstring(orphan.ID))))))
+	), Not(ContainElement(HaveField("Message", ContainSubstring(orphan))))))
 	w.Expect(tenant.nebula("doctor")).To(And(HaveField("Status", 1), HaveField("Out", ContainSubstring("Fix: did you mean"))))
 }
 

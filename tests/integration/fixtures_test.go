@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/tests/clouds/memory"
 )
 
@@ -35,6 +36,12 @@ func gpus(count int64) podChange {
 
 func annotated(key, value string) podChange {
 	return func(pod *corev1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value) }
+}
+
+func needing(secret string) podChange {
+	return func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: secret}}}}
+	}
 }
 
 func in(queue *v1alpha1.Queue) podChange {
@@ -85,10 +92,6 @@ func (w *world) awaitAll(pods []*corev1.Pod, matcher func() types.GomegaMatcher)
 	}
 }
 
-func waitingFor(reason, message string) func() types.GomegaMatcher {
-	return func() types.GomegaMatcher { return beWaiting(reason, message) }
-}
-
 // having returns the namespace's Pods that match.
 func (w *world) having(matcher types.GomegaMatcher) func() ([]corev1.Pod, error) {
 	return func() ([]corev1.Pod, error) {
@@ -104,6 +107,17 @@ func (w *world) having(matcher types.GomegaMatcher) func() ([]corev1.Pod, error)
 // exit ends a running Pod's containers.
 func (w *world) exit(pod *corev1.Pod, code int32) {
 	cloud.Change(pod.Annotations[v1alpha1.AnnotationInstanceID], func(i *memory.Instance) { i.Exit(code) })
+}
+
+// addOrphan puts an instance of this install, with no claim, in a region. The test must have launched one first.
+func (w *world) addOrphan(region string) (id string) {
+	id = w.name + "-orphan"
+	addInstance(providers.Ref{Key: providers.Key{Install: w.ledger()[0].Key.Install, Claim: "unknown", Attempt: 1}, Region: region, ID: id})
+	return id
+}
+
+func addInstance(ref providers.Ref) {
+	cloud.Add(memory.Instance{Instance: providers.Instance{Ref: ref, State: providers.Held}, Account: mainAccount})
 }
 
 // peak returns the most that the cloud was ever billing for at once, by some measure of an instance.
@@ -136,10 +150,6 @@ func (w *world) env(pod *corev1.Pod) map[string]string {
 		}
 	}
 	return env
-}
-
-func beDisrupted(reason, message string) types.GomegaMatcher {
-	return And(haveFailed(reason), haveCondition(corev1.DisruptionTarget, corev1.ConditionTrue, reason, message))
 }
 
 // refusal returns what admission says to a Pod.

@@ -17,12 +17,6 @@ import (
 	"github.com/nebula/nebula/tests/clouds/memory"
 )
 
-func runningIn(region string) func() types.GomegaMatcher {
-	return func() types.GomegaMatcher {
-		return And(beReady(), HaveField("Annotations", HaveKeyWithValue(v1alpha1.AnnotationRegion, region)))
-	}
-}
-
 func stoppedFor(culprit *corev1.Pod) func() types.GomegaMatcher {
 	return func() types.GomegaMatcher {
 		return beDisrupted(v1alpha1.PodReasonGangMemberFailed, "Pod "+culprit.Name+" ")

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/cmd/manager/app"
@@ -37,12 +36,10 @@ func (w *world) gatewayPod(address string) *corev1.Pod {
 
 // runGateway starts a replica on loopback. Its SIGTERM is terminate, and it has exited once ended is closed.
 func (w *world) runGateway() (terminate func(), ended <-chan error) {
-	config := rest.CopyConfig(adminConfig)
-	config.Impersonate.UserName = "system:serviceaccount:" + systemNamespace + ":nebula-controller-manager"
 	ctx, terminate := context.WithCancel(context.Background())
 	result := make(chan error, 1)
 	var running sync.WaitGroup
-	running.Go(func() { result <- app.RunGateway(ctx, config, manager.options) })
+	running.Go(func() { result <- app.RunGateway(ctx, managerConfig(), manager.options) })
 	w.t.Cleanup(func() {
 		terminate()
 		running.Wait()

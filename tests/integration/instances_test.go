@@ -124,8 +124,7 @@ func TestRegionThatCannotBeListedKeepsNoOrphanAliveInAnother(t *testing.T) {
 	w := alone(t)
 	pod, id := w.running()
 	cloud.Set(w.first, failing("List", errTimeout))
-	orphan := providers.Ref{Key: providers.Key{Install: w.ledger()[0].Key.Install, Claim: "unknown", Attempt: 1}, Region: w.second, ID: id + "-orphan"}
-	cloud.Add(memory.Instance{Instance: providers.Instance{Ref: orphan, State: providers.Held}, Account: mainAccount})
+	w.addOrphan(w.second)
 	w.Eventually(w.billing).Should(ConsistOf(HaveField("ID", id)))
 	w.Expect(w.now(pod)).To(beReady())
 }
@@ -145,8 +144,7 @@ func TestSweepEndsOrphansAndDuplicatesButNobodyElsesInstance(t *testing.T) {
 	pod, id := w.running()
 	ours := w.ledger()[0].Key
 	add := func(suffix string, key providers.Key) {
-		ref := providers.Ref{Key: key, Region: w.first, ID: id + suffix}
-		cloud.Add(memory.Instance{Instance: providers.Instance{Ref: ref, State: providers.Held}, Account: mainAccount})
+		addInstance(providers.Ref{Key: key, Region: w.first, ID: id + suffix})
 	}
 	add("-foreign", providers.Key{Install: "another-cluster", Claim: "unknown", Attempt: 1})
 	add("-unclaimed", providers.Key{Install: ours.Install, Claim: "unknown", Attempt: 1})

@@ -63,10 +63,16 @@ func newManagerProcess() (*managerProcess, error) {
 	return &managerProcess{options: o}, nil
 }
 
-// start returns once the manager admits Pods and has a node for the main provider.
-func (p *managerProcess) start() error {
+// managerConfig has only the rights that the chart gives.
+func managerConfig() *rest.Config {
 	config := rest.CopyConfig(adminConfig)
 	config.Impersonate.UserName = "system:serviceaccount:" + systemNamespace + ":nebula-controller-manager"
+	return config
+}
+
+// start returns once the manager admits Pods and has a node for the main provider.
+func (p *managerProcess) start() error {
+	config := managerConfig()
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{p, next} })
 
 	ctx, cancel := context.WithCancel(context.Background())

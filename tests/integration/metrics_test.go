@@ -14,7 +14,6 @@ import (
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/providers"
-	"github.com/nebula/nebula/tests/clouds/memory"
 	"github.com/nebula/nebula/tests/testenv"
 )
 
@@ -26,13 +25,12 @@ func TestDashboardAlertsAndReferenceAgreeWithARealScrape(t *testing.T) {
 	w.editPool(func(spec *v1alpha1.NodePoolSpec) { spec.Budget = monthly("1000.50", v1alpha1.BudgetHold) })
 	named := func(pod *corev1.Pod) { pod.GenerateName = "tenants-words-" }
 	w.running(named)
-	crashing, id := w.running(named)
+	crashing, _ := w.running(named)
 	w.exit(crashing, 1)
 	w.pod(named, func(pod *corev1.Pod) {
 		pod.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "tenants-words"}}
 	})
-	orphan := providers.Ref{Key: providers.Key{Install: w.ledger()[0].Key.Install, Claim: "unknown", Attempt: 1}, Region: w.second, ID: id + "-orphan"}
-	cloud.Add(memory.Instance{Instance: providers.Instance{Ref: orphan, State: providers.Held}, Account: mainAccount})
+	w.addOrphan(w.second)
 
 	// Other tests share the manager, so these only show that each is wired up. Their own package tests the numbers.
 	for _, expr := range []string{

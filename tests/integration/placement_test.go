@@ -128,16 +128,12 @@ func TestNothingIsSpentOnAPodThatCannotRun(t *testing.T) {
 		mend            func(*world, *corev1.Pod)
 	}{
 		"another gate": {
-			pod: func(p *corev1.Pod) {
-				p.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "kueue.x-k8s.io/admission"}}
-			},
-			reason: v1alpha1.ReasonOtherGates, message: "kueue.x-k8s.io/admission",
-			mend: func(w *world, p *corev1.Pod) {
-				w.edit(p, func() { p.Spec.SchedulingGates = p.Spec.SchedulingGates[1:] })
-			},
+			pod:    underKueue,
+			reason: v1alpha1.ReasonOtherGates, message: kueueGate.Name,
+			mend: (*world).admitByKueue,
 		},
 		"a missing Secret": {
-			pod:    withSecretEnv,
+			pod:    needing("api-key"),
 			reason: v1alpha1.ReasonMissingReference, message: "api-key",
 			mend: func(w *world, _ *corev1.Pod) { w.create(w.secret("now")) },
 		},
@@ -260,7 +256,7 @@ func TestAnnotationsChooseNothing(t *testing.T) {
 func TestHungRegionDelaysNoOther(t *testing.T) {
 	w := parallel(t)
 	cloud.Set(w.first, memory.Faults{Hang: []string{"Launch"}})
-	for range 24 { // more than the controller has workers, or a lane has slots
+	for range 24 { // more than the controller or a lane has workers
 		w.pod()
 	}
 	w.Eventually(func() int { return w.calls(w.first, "Launch") }).Should(BeNumerically(">=", 16))

@@ -169,7 +169,7 @@ func (w *world) awaitJournal() {
 
 func TestSpendByNamespaceOutlivesItsPodsAndTheManager(t *testing.T) {
 	w := alone(t)
-	cloud.Set(w.first, memory.Faults{Price: 3600 * 1_000_000})
+	cloud.Set(w.first, dollarASecond)
 	tenant := w.tenant("edit")
 	pod, _ := w.running()
 	w.delete(pod, client.GracePeriodSeconds(0))

@@ -3,7 +3,6 @@ package integration
 import (
 	"fmt"
 	"math"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +19,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nebula/nebula/tests/testenv"
 )
 
 // The interval is also the timeout, and a scrape is slow under the race detector on a busy machine.
@@ -55,16 +56,16 @@ func (w *world) prometheus() prometheus {
 	dir := w.t.TempDir()
 	config := filepath.Join(dir, "prometheus.yaml")
 	w.Expect(os.WriteFile(config, fmt.Appendf(nil, scrapeConfig, token.Status.Token, manager.options.SecureMetricsAddress), 0o600)).To(Succeed())
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := testenv.FreePort()
 	w.Expect(err).NotTo(HaveOccurred())
-	w.Expect(free.Close()).To(Succeed())
-	server := exec.CommandContext(w.t.Context(), "prometheus", "--config.file="+config, "--storage.tsdb.path="+dir, "--web.listen-address="+free.Addr().String())
+	address := fmt.Sprint("127.0.0.1:", port)
+	server := exec.CommandContext(w.t.Context(), "prometheus", "--config.file="+config, "--storage.tsdb.path="+dir, "--web.listen-address="+address)
 	log := &syncBuffer{}
 	server.Stderr = log
 	w.Expect(server.Start()).To(Succeed(), "scripts/tools installs prometheus")
 	w.t.Cleanup(func() { _ = server.Wait() })
 
-	client, err := promapi.NewClient(promapi.Config{Address: "http://" + free.Addr().String()})
+	client, err := promapi.NewClient(promapi.Config{Address: "http://" + address})
 	w.Expect(err).NotTo(HaveOccurred())
 	p := prometheus{w, promv1.NewAPI(client)}
 	w.Eventually(p.query).WithArguments("nebula_leader == 1").WithPolling(queryPause).ShouldNot(BeEmpty(), func() string {

@@ -23,9 +23,7 @@ func (w *world) urgent() podChange {
 func (w *world) slowToCheck() (podChange, string) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.name, Name: "token"}}
 	w.create(secret)
-	return func(pod *corev1.Pod) {
-		pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: secret.Name}}}}
-	}, "/api/v1/namespaces/" + w.name + "/secrets/" + secret.Name
+	return needing(secret.Name), "/api/v1/namespaces/" + w.name + "/secrets/" + secret.Name
 }
 
 func TestQueueIsOneQuotaAcrossPoolsAndSaysWhatItHolds(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/podstatus"
@@ -160,11 +159,7 @@ func TestConnectionsOutliveTheManagerAndAChangeOfCredentialsAndDrain(t *testing.
 
 	secret := credentials(main, mainAccount)
 	w.edit(secret, func() { secret.Data["token"] = []byte(w.name) })
-	w.Eventually(func() ([]corev1.Secret, error) {
-		var records corev1.SecretList
-		err := admin.List(t.Context(), &records, client.MatchingLabels{v1alpha1.LabelAccountOf: main})
-		return records.Items, err
-	}).Should(ContainElement(HaveField("Data", HaveKeyWithValue("token", []byte(w.name)))))
+	w.Eventually(accountRecords).WithArguments(main).Should(ContainElement(HaveField("Data", HaveKeyWithValue("token", []byte(w.name)))))
 	stillServes("under new credentials")
 
 	terminate()

@@ -163,7 +163,3 @@ func TestSpentBudgetDoesNotPayForALongGracePeriod(t *testing.T) {
 	w.edit(w.pool, func() { w.pool.Spec.Budget.Amount = *dollars("0.01") })
 	w.Eventually(w.billing).Should(And(HaveLen(3), HaveEach(graceOf(5*time.Minute))))
 }
-
-func graceOf(grace time.Duration) types.GomegaMatcher {
-	return HaveField("Grace", And(Not(BeNil()), HaveValue(BeNumerically("~", grace, time.Second))))
-}

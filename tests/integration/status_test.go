@@ -160,12 +160,6 @@ func TestEditThatCannotReachTheInstanceIsReported(t *testing.T) {
 	w.Eventually(w.events).Should(ContainElement(HavePrefix(workload.ReasonEditIgnored)))
 }
 
-func withSecretEnv(pod *corev1.Pod) {
-	pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{
-		{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "api-key"}}},
-	}
-}
-
 func (w *world) secret(value string) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.name, Name: "api-key"}, Data: map[string][]byte{"KEY": []byte(value)}}
 }
@@ -176,7 +170,7 @@ func TestSecretsReachTheInstanceAndNowhereElse(t *testing.T) {
 	value := "s3cret-" + w.name
 	secret := w.secret(value)
 	w.create(secret)
-	pod, _ := w.running(withSecretEnv, func(p *corev1.Pod) {
+	pod, _ := w.running(needing(secret.Name), func(p *corev1.Pod) {
 		p.Spec.Volumes = []corev1.Volume{{Name: "key", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "api-key"}}}}
 		p.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "key", MountPath: "/key"}}
 	})

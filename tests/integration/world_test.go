@@ -23,7 +23,6 @@ import (
 	"github.com/nebula/nebula/api/v1alpha1"
 	"github.com/nebula/nebula/internal/claims"
 	"github.com/nebula/nebula/internal/disks"
-	"github.com/nebula/nebula/internal/podstatus"
 	"github.com/nebula/nebula/providers"
 	"github.com/nebula/nebula/tests/clouds/memory"
 )
@@ -236,37 +235,6 @@ func (w *world) restart(meanwhile func()) {
 	w.Expect(manager.stop()).To(Succeed())
 	defer func() { w.Expect(manager.start()).To(Succeed()) }()
 	meanwhile()
-}
-
-// A matcher keeps state, so parallel tests cannot share one.
-
-func beReady() types.GomegaMatcher {
-	return haveCondition(corev1.PodReady, corev1.ConditionTrue, "", "")
-}
-
-func beGated() types.GomegaMatcher {
-	return HaveField("Spec.SchedulingGates", ContainElement(HaveField("Name", v1alpha1.SchedulingGate)))
-}
-
-func haveCondition(conditionType corev1.PodConditionType, status corev1.ConditionStatus, reason, message string) types.GomegaMatcher {
-	return WithTransform(func(pod *corev1.Pod) corev1.PodCondition {
-		if c := podstatus.Condition(&pod.Status, conditionType); c != nil {
-			return *c
-		}
-		return corev1.PodCondition{}
-	}, And(HaveField("Status", status), HaveField("Reason", reason), HaveField("Message", ContainSubstring(message))))
-}
-
-func beWaiting(reason, message string) types.GomegaMatcher {
-	return And(beGated(), haveCondition(v1alpha1.PodPlaced, corev1.ConditionFalse, reason, message))
-}
-
-func haveFailed(reason string) types.GomegaMatcher {
-	return And(HaveField("Status.Phase", corev1.PodFailed), HaveField("Status.Reason", reason))
-}
-
-func haveExited(code int32) types.GomegaMatcher {
-	return HaveField("Status.ContainerStatuses", ConsistOf(HaveField("State.Terminated", And(Not(BeNil()), HaveField("ExitCode", code)))))
 }
 
 func failing(method string, err error) memory.Faults {
