@@ -35,7 +35,7 @@ import (
 
 const (
 	awsRegion = "us-east-1"
-	// launchers is how many workers the NodeClaim controller has.
+	// launchers is how many launches are in flight at once, for Nebula and the baseline alike.
 	launchers = 8
 )
 

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -44,13 +43,8 @@ func (b *bench) installAWS(flags values.Options) {
 	host, err := cluster.Env("NEBULA_E2E_EC2_HOST")
 	b.Expect(err).NotTo(HaveOccurred())
 	b.Expect(machine.Check()).To(Succeed())
-	standIn, err := ec2.Start(ec2.Options{Address: net.JoinHostPort(host, "0"), Boot: ec2.BootMachine})
-	b.Expect(err).NotTo(HaveOccurred())
-	b.t.Cleanup(func() { b.Expect(standIn.Close()).To(Succeed()) })
-	b.t.Cleanup(func() { b.Expect(b.Uninstall(b.ctx)).To(Succeed()) })
-	flags.StringValues = append(flags.StringValues, "providers.aws.endpoint="+standIn.URL(),
-		"providers.aws.accessKeyID="+ec2.DefaultKey.ID, "providers.aws.secretAccessKey="+ec2.DefaultKey.Secret)
-	b.Expect(b.Install(b.ctx, flags)).To(Succeed())
+	standIn := b.startEC2(ec2.Options{Address: net.JoinHostPort(host, "0"), Boot: ec2.BootMachine}, &flags)
+	b.installWith(flags)
 	b.Expect(b.Create(b.ctx, cluster.Pool("aws", "aws", awsRegion))).To(Succeed())
 	b.namespace = b.newNamespace()
 	b.t.Cleanup(func() {
@@ -82,14 +76,10 @@ func (b *bench) timeExits(name string, labels map[string]string) (p pass) {
 
 	for _, container := range pod.Spec.Containers[1:] {
 		b.Eventually(func() bool { _, ok := seen.Load(container.Name); return ok }).WithTimeout(cluster.Patience).Should(BeTrue(), "Pod %s is stuck", name)
-		log, err := b.Clientset.CoreV1().Pods(b.namespace).GetLogs(name, &corev1.PodLogOptions{Container: container.Name, Timestamps: true}).DoRaw(b.ctx)
-		b.Expect(err).NotTo(HaveOccurred())
-		exited, err := time.Parse(time.RFC3339Nano, strings.TrimSuffix(string(log), " bye\n"))
-		b.Expect(err).NotTo(HaveOccurred())
+		exited := b.exitTime(name, container.Name)
 		shown, _ := seen.Load(container.Name)
 		p.latencies = append(p.latencies, shown.(time.Time).Sub(exited))
 	}
-	slices.Sort(p.latencies)
 	return p
 }
 

@@ -5,7 +5,6 @@ package bench
 import (
 	"flag"
 	"os"
-	"slices"
 	"testing"
 	"time"
 
@@ -21,8 +20,7 @@ var heals = flag.Int("heals", 7, "how many times to do each kind of damage to th
 func TestCertificateHealing(t *testing.T) {
 	b := newBench(t)
 	b.Expect(*heals).To(BeNumerically(">", 0), "-heals must be positive")
-	b.t.Cleanup(func() { b.Expect(b.Uninstall(b.ctx)).To(Succeed()) })
-	b.Expect(b.Install(b.ctx, values.Options{Values: []string{"providers.fake.enabled=true"}})).To(Succeed())
+	b.installWith(values.Options{Values: []string{"providers.fake.enabled=true"}})
 	b.namespace = b.newNamespace()
 
 	b.timeHealing(func() error { return nil })
@@ -33,7 +31,6 @@ func TestCertificateHealing(t *testing.T) {
 		for range *heals {
 			p.latencies = append(p.latencies, b.timeHealing(func() error { return damage.Do(b.ctx) }))
 		}
-		slices.Sort(p.latencies)
 		rows = append(rows, []string{damage.Name + ", median and worst", p.medianAndWorst(), short(baseline), "5 s"})
 	}
 	table(os.Stdout, []string{"Time to heal", "Nebula", "Baseline", "Target"}, rows)

@@ -184,7 +184,6 @@ func medianTime(do func(i int)) time.Duration {
 		do(i)
 		p.latencies = append(p.latencies, time.Since(start))
 	}
-	slices.Sort(p.latencies)
 	return p.percentile(50)
 }
 

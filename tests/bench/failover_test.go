@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"flag"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,7 +34,7 @@ const (
 
 func TestFailoverAfterARefusal(t *testing.T) {
 	b := newBench(t)
-	b.installObserved()
+	b.installWith(observed())
 	b.namespace = b.newNamespace()
 	b.Expect(b.Create(b.ctx, soldOutFirst("unlimited"))).To(Succeed())
 	limited := b.addLimitedPool()
@@ -92,7 +91,6 @@ func (b *bench) timeFailovers(labels map[string]string) (p pass) {
 		b.Expect(calls[claim]).To(HaveLen(2), "launch calls in the leader's log")
 		p.latencies = append(p.latencies, calls[claim][1].Sub(calls[claim][0]))
 	}
-	slices.Sort(p.latencies)
 	return p
 }
 
@@ -134,7 +132,6 @@ func (b *bench) timeTwoWrites() (p pass) {
 		}
 		p.latencies = append(p.latencies, time.Since(start))
 	}
-	slices.Sort(p.latencies)
 	return p
 }
 

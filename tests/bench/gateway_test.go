@@ -52,10 +52,7 @@ func TestGatewayBesideAPlainTLSRelay(t *testing.T) {
 	member, err := cluster.Env("NEBULA_E2E_MEMBER_KUBECONFIG")
 	b.Expect(err).NotTo(HaveOccurred())
 	flags := values.Options{FileValues: []string{"providers.kubernetes.clusters.self.kubeconfig=" + member}}
-	var modal cluster.Modal
-	t.Cleanup(func() { b.Expect(modal.Stop(b.ctx)).To(Succeed()) })
-	b.Expect(modal.Start(b.ctx, b.Cluster)).To(Succeed())
-	b.Expect(modal.AddFlags(b.ctx, &flags, t.TempDir())).To(Succeed())
+	b.startModal(&flags)
 	b.installAWS(flags)
 	b.Expect(b.Create(b.ctx, cluster.Pool("kubernetes", "kubernetes"))).To(Succeed())
 	b.Expect(b.Create(b.ctx, cluster.Pool("modal", "modal"))).To(Succeed())

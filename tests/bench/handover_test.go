@@ -44,7 +44,6 @@ func TestLeaderHandover(t *testing.T) {
 	for range *handovers {
 		graceful.latencies = append(graceful.latencies, b.timeHandover(func(leader *corev1.Pod) error { return b.Delete(b.ctx, leader) }))
 	}
-	slices.Sort(graceful.latencies)
 	table(os.Stdout, []string{"Longest pause in placement", "Nebula", "Baseline", "Target"}, [][]string{
 		{"Leader's Pod deleted, median and worst", graceful.medianAndWorst(), short(steady), "2 s"},
 		{"Leader's process killed", short(b.timeHandover(b.crash)), short(steady), "20 s"},
@@ -62,23 +61,13 @@ func (b *bench) installEveryProvider() {
 	all := cluster.Pool(pool, "fake")
 	all.Spec.Providers = append(all.Spec.Providers, v1alpha1.PoolProvider{Name: "kubernetes"}, v1alpha1.PoolProvider{Name: "modal"})
 
-	var modal cluster.Modal
-	b.t.Cleanup(func() { b.Expect(modal.Stop(b.ctx)).To(Succeed()) })
-	b.Expect(modal.Start(b.ctx, b.Cluster)).To(Succeed())
-	b.Expect(modal.AddFlags(b.ctx, &flags, b.t.TempDir())).To(Succeed())
+	b.startModal(&flags)
 	if host := os.Getenv("NEBULA_E2E_EC2_HOST"); host != "" {
-		standIn, err := ec2.Start(ec2.Options{Address: net.JoinHostPort(host, "0")})
-		b.Expect(err).NotTo(HaveOccurred())
-		b.t.Cleanup(func() { b.Expect(standIn.Close()).To(Succeed()) })
-		flags.StringValues = []string{
-			"providers.aws.endpoint=" + standIn.URL(),
-			"providers.aws.accessKeyID=" + ec2.DefaultKey.ID, "providers.aws.secretAccessKey=" + ec2.DefaultKey.Secret,
-		}
+		b.startEC2(ec2.Options{Address: net.JoinHostPort(host, "0")}, &flags)
 		all.Spec.Providers = append(all.Spec.Providers, v1alpha1.PoolProvider{Name: "aws"})
 	}
 
-	b.t.Cleanup(func() { b.Expect(b.Uninstall(b.ctx)).To(Succeed()) })
-	b.Expect(b.Install(b.ctx, flags)).To(Succeed())
+	b.installWith(flags)
 	b.Expect(b.Create(b.ctx, all)).To(Succeed())
 }
 

@@ -9,13 +9,11 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
-	"golang.org/x/sync/errgroup"
 	"helm.sh/helm/v3/pkg/cli/values"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,7 +36,7 @@ var (
 // modalBench is a run on the stand-in for Modal.
 type modalBench struct {
 	*bench
-	standIn cluster.Modal
+	standIn *cluster.Modal
 	// ready and ended hold when a watch first showed that of each Pod, by name.
 	ready, ended sync.Map
 	idle         int
@@ -58,7 +56,6 @@ func TestModalOnTheStandIn(t *testing.T) {
 	}
 	var rows [][]string
 	timed := func(name string, p pass) {
-		slices.Sort(p.latencies)
 		rows = append(rows, []string{name + ", median and worst", p.medianAndWorst(), "1 s"})
 	}
 	timed("Sandbox's start to Pod Ready", starts)
@@ -70,12 +67,9 @@ func TestModalOnTheStandIn(t *testing.T) {
 }
 
 func (m *modalBench) install() {
-	m.t.Cleanup(func() { m.Expect(m.standIn.Stop(m.ctx)).To(Succeed()) })
-	m.Expect(m.standIn.Start(m.ctx, m.Cluster)).To(Succeed())
 	var flags values.Options
-	m.Expect(m.standIn.AddFlags(m.ctx, &flags, m.t.TempDir())).To(Succeed())
-	m.t.Cleanup(func() { m.Expect(m.Uninstall(m.ctx)).To(Succeed()) })
-	m.Expect(m.Install(m.ctx, flags)).To(Succeed())
+	m.standIn = m.startModal(&flags)
+	m.installWith(flags)
 	m.Expect(m.Create(m.ctx, cluster.Pool("modal", "modal"))).To(Succeed())
 
 	m.namespace = m.newNamespace()
@@ -125,27 +119,18 @@ func (m *modalBench) timeEnds(suffix string) (start, exit, loss time.Duration) {
 	m.Expect(m.standIn.End(m.ctx, newest().ID, modal.Preempted)).To(Succeed())
 	failed, sandbox := m.when(&m.ended, lost.Name), newest()
 
-	// The agent stamps the container's last line as it is written.
 	brief := m.pod("brief-" + suffix)
 	brief.Spec.Containers[0].Command = []string{"sh", "-c", "sleep 1; echo bye"}
 	m.Expect(m.Create(m.ctx, brief)).To(Succeed())
 	succeeded := m.when(&m.ended, brief.Name)
-	log, err := m.Clientset.CoreV1().Pods(m.namespace).GetLogs(brief.Name, &corev1.PodLogOptions{Timestamps: true}).DoRaw(m.ctx)
-	m.Expect(err).NotTo(HaveOccurred())
-	exited, err := time.Parse(time.RFC3339Nano, strings.TrimSuffix(string(log), " bye\n"))
-	m.Expect(err).NotTo(HaveOccurred())
+	exited := m.exitTime(brief.Name, "")
 	return ready.Sub(sandbox.Started), succeeded.Sub(exited), failed.Sub(sandbox.Ended)
 }
 
 // addIdle creates idle Pods until there are so many, and waits until they are all Ready.
 func (m *modalBench) addIdle(total int) {
 	name := func(i int) string { return fmt.Sprintf("idle-%d", i) }
-	var group errgroup.Group
-	group.SetLimit(burstClients)
-	for i := m.idle; i < total; i++ {
-		group.Go(func() error { return m.Create(m.ctx, m.pod(name(i))) })
-	}
-	m.Expect(group.Wait()).To(Succeed())
+	m.eachOf(total-m.idle, func(i int) error { return m.Create(m.ctx, m.pod(name(m.idle+i))) })
 	for ; m.idle < total; m.idle++ {
 		m.when(&m.ready, name(m.idle))
 	}

@@ -5,7 +5,7 @@ package bench
 import (
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +29,7 @@ const (
 type lifecycle struct{ up, down pass }
 
 type pass struct {
-	// latencies has one for each Pod, from sending the request to seeing the result on a watch, sorted.
+	// latencies has one for each Pod, from sending the request to seeing the result on a watch.
 	latencies []time.Duration
 	total     time.Duration
 	// writes counts the manager's requests by verb and resource.
@@ -156,7 +156,6 @@ func (b *bench) pass(pods []*corev1.Pod, clients int, done map[string]*moment, s
 		p.latencies = append(p.latencies, done[pod.Name].at.Sub(sent[i]))
 		p.total = max(p.total, done[pod.Name].at.Sub(start))
 	}
-	slices.Sort(p.latencies)
 	return p
 }
 
@@ -167,4 +166,13 @@ func (b *bench) eachOf(count int, do func(i int) error) {
 		group.Go(func() error { return do(i) })
 	}
 	b.Expect(group.Wait()).To(Succeed())
+}
+
+// exitTime returns the stamp on a container's only line, "bye", which it writes as it exits.
+func (b *bench) exitTime(pod, container string) time.Time {
+	log, err := b.Clientset.CoreV1().Pods(b.namespace).GetLogs(pod, &corev1.PodLogOptions{Container: container, Timestamps: true}).DoRaw(b.ctx)
+	b.Expect(err).NotTo(HaveOccurred())
+	exited, err := time.Parse(time.RFC3339Nano, strings.TrimSuffix(string(log), " bye\n"))
+	b.Expect(err).NotTo(HaveOccurred())
+	return exited
 }

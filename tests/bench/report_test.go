@@ -22,7 +22,9 @@ type scenario struct {
 	nebula, baseline lifecycle
 }
 
-func (p pass) percentile(n int) time.Duration { return p.latencies[(len(p.latencies)*n+99)/100-1] }
+func (p pass) percentile(n int) time.Duration {
+	return slices.Sorted(slices.Values(p.latencies))[(len(p.latencies)*n+99)/100-1]
+}
 
 func (p pass) medianAndWorst() string {
 	return short(p.percentile(50)) + ", " + short(p.percentile(100))

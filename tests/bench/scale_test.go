@@ -29,7 +29,7 @@ var (
 func newScaleBench(t *testing.T) *bench {
 	b := newBench(t)
 	b.writes = b.openAuditLog()
-	b.installObserved()
+	b.installWith(observed())
 	b.Expect(b.Create(b.ctx, cluster.Pool(pool, fake.Name))).To(Succeed())
 	b.startDummyNode()
 	b.namespace = b.newNamespace()

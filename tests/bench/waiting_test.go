@@ -99,7 +99,7 @@ func queueName(i int) string { return fmt.Sprint("team-", i%*queueCount) }
 
 func (q *queueBench) install() {
 	q.writes = q.openAuditLog()
-	q.installObserved()
+	q.installWith(observed())
 	q.Expect(q.Create(q.ctx, cluster.Pool(pool, fake.Name))).To(Succeed())
 	q.namespace = q.newNamespace()
 	ctx, stop := context.WithCancel(q.ctx)
@@ -194,6 +194,5 @@ func (q *queueBench) timeTurnovers(queues int) (p pass) {
 			p.latencies = append(p.latencies, pod.readyAt.Sub(start))
 		}
 	}
-	slices.Sort(p.latencies)
 	return p
 }

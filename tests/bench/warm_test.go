@@ -29,8 +29,7 @@ const warmSize = 10
 func TestTakingAWarmSandbox(t *testing.T) {
 	b := newBench(t)
 	b.Expect(*takes).To(BeNumerically(">", 0), "-takes must be positive")
-	t.Cleanup(func() { b.Expect(b.Uninstall(b.ctx)).To(Succeed()) })
-	b.Expect(b.Install(b.ctx, values.Options{Values: []string{"providers.fake.enabled=true"}})).To(Succeed())
+	b.installWith(values.Options{Values: []string{"providers.fake.enabled=true"}})
 	b.Expect(b.Create(b.ctx, cluster.Pool(pool, "fake"))).To(Succeed())
 	set := &v1alpha1.SandboxSet{ObjectMeta: metav1.ObjectMeta{Namespace: b.newNamespace(), Name: "warm"}, Spec: v1alpha1.SandboxSetSpec{
 		Replicas: new(int32(warmSize)), Template: v1alpha1.SandboxTemplate{Spec: v1alpha1.SandboxSpec{NodePoolRef: pool, AcceleratorType: "L4"}},
@@ -66,8 +65,6 @@ func TestTakingAWarmSandbox(t *testing.T) {
 			return b.Update(b.ctx, counter)
 		})
 	}
-	slices.Sort(taking.latencies)
-	slices.Sort(baseline.latencies)
 	table(os.Stdout, []string{fmt.Sprintf("Taking a warm Sandbox, %d times", *takes), "Nebula", "Baseline", "Target"}, [][]string{
 		{"Median", short(taking.percentile(50)), short(baseline.percentile(50)), ""},
 		{"90th percentile", short(taking.percentile(90)), short(baseline.percentile(90)), "100 ms"},
