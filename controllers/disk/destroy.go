@@ -24,13 +24,10 @@ const discardPatience = 5 * time.Minute
 // doubted is the last time that one may have been making it a volume.
 func (r *Reconciler) destroy(ctx context.Context, disk *v1alpha1.Disk, doubted time.Time) (time.Duration, error) {
 	err := r.deleteVolume(ctx, disk)
-	if err == nil && disks.Discards(disk) > 0 {
-		if err = r.deleteLeftovers(ctx, disk, doubted); r.Clock.Since(disk.DeletionTimestamp.Time) > discardPatience {
+	if err == nil {
+		if err = errors.Join(r.bury(ctx, disk), r.deleteLeftovers(ctx, disk, doubted)); r.Clock.Since(disk.DeletionTimestamp.Time) > discardPatience {
 			err = nil // whatever turns up is the sweep's
 		}
-	}
-	if err == nil {
-		err = r.bury(ctx, disk)
 	}
 	const failed = "deleting the volume: "
 	switch {
@@ -63,6 +60,9 @@ func (r *Reconciler) deleteVolume(ctx context.Context, disk *v1alpha1.Disk) erro
 
 // deleteLeftovers looks in every account for what a Disk has discarded. Its tombstone does not last for ever.
 func (r *Reconciler) deleteLeftovers(ctx context.Context, disk *v1alpha1.Disk, doubted time.Time) error {
+	if disks.Discards(disk) <= 0 {
+		return nil
+	}
 	var errs []error
 	for _, provider := range r.Registry.Names() {
 		errs = append(errs, r.registered(provider))

@@ -77,7 +77,7 @@ func (s *sweeper) sweep(ctx context.Context, account providers.AccountRef, keepe
 
 // sortOrphans returns the volumes that were made too late for a Disk that was deleted. It only reports the others:
 // a record can be lost, to a restore or with its finalizer, and files cannot be got back.
-func (s *sweeper) sortOrphans(ctx context.Context, account providers.AccountRef, suspects []providers.DiskRef) (late []providers.DiskRef, _ error) {
+func (s *sweeper) sortOrphans(ctx context.Context, account providers.AccountRef, suspects []providers.DiskRef) ([]providers.DiskRef, error) {
 	suspects = slices.DeleteFunc(suspects, func(volume providers.DiskRef) bool {
 		_, reported := s.reported.Load(volume)
 		return reported
@@ -89,18 +89,18 @@ func (s *sweeper) sortOrphans(ctx context.Context, account providers.AccountRef,
 	if err := s.Live.List(ctx, &live); err != nil {
 		return nil, err
 	}
+	suspects = disks.Orphans(suspects, live.Items)
 	// Read last, since a Disk has its tombstone before it goes.
-	gone, err := s.buried(ctx)
+	late, err := s.buried(ctx, suspects)
 	if err != nil {
 		return nil, err
 	}
-	suspects = disks.Orphans(suspects, live.Items)
-	for _, orphan := range disks.Orphans(suspects, gone) {
+	for _, orphan := range slices.DeleteFunc(suspects, late.Has) {
 		s.reported.Store(orphan, true)
 		log.FromContext(ctx).Info("keeping a volume that no Disk knows of; it is billed until you delete it at the provider",
 			"account", account, "region", orphan.Region, "key", orphan.Key)
 	}
-	return disks.Discarded(suspects, gone...), nil
+	return late.UnsortedList(), nil
 }
 
 // findLost gives a Lost Disk back its volume, which an administrator may have restored under the same key.

@@ -9,8 +9,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nebula/nebula/api/v1alpha1"
+	"github.com/nebula/nebula/internal/disks"
+	"github.com/nebula/nebula/providers"
 )
 
 // A call that makes a volume can land after its Disk has gone: no cloud refuses a leader that was paused and
@@ -23,26 +26,29 @@ const (
 	tombstonesName = "nebula-deleted-disks"
 	// tombstoneLife spans several sweeps of an idle account.
 	tombstoneLife = time.Hour
-	// maxTombstones is half of what fits in a ConfigMap. A Disk beyond it goes without one.
-	maxTombstones = 5000
+	// maxTombstones fit in a ConfigMap. A Disk beyond them goes without one.
+	maxTombstones = 4000
 )
 
 type tombstone struct {
-	Serial  int32       `json:"serial"`
-	Deleted metav1.Time `json:"deleted"`
+	Discards int32 `json:"discards,omitempty"`
+	// Key and Region are those of its last volume. A copy of that in another region is somebody's backup.
+	Key     providers.DiskKey `json:"key,omitempty"`
+	Region  string            `json:"region,omitempty"`
+	Deleted metav1.Time       `json:"deleted"`
 }
 
 // bury saves a deleted Disk's tombstone, and drops those that have expired.
 func (r *Reconciler) bury(ctx context.Context, disk *v1alpha1.Disk) error {
-	stone, err := json.Marshal(tombstone{Serial: disk.Status.Serial, Deleted: metav1.NewTime(r.Clock.Now())})
+	stone, err := json.Marshal(tombstone{Discards: disks.Discards(disk), Key: disks.Key(disk), Region: disk.Status.Region, Deleted: metav1.NewTime(r.Clock.Now())})
 	if err != nil {
 		return err
 	}
 	r.burying.Lock()
 	defer r.burying.Unlock()
 	err = r.Notebook.Edit(ctx, tombstonesName, func(stones map[string]string) {
-		maps.DeleteFunc(stones, func(_, stored string) bool { return r.serialOn(stored) == 0 })
-		if len(stones) < maxTombstones {
+		maps.DeleteFunc(stones, func(_, stored string) bool { return r.read(stored) == nil })
+		if stones[string(disk.UID)] == "" && len(stones) < maxTombstones {
 			stones[string(disk.UID)] = string(stone)
 		}
 	})
@@ -52,20 +58,25 @@ func (r *Reconciler) bury(ctx context.Context, disk *v1alpha1.Disk) error {
 	return nil
 }
 
-// buried returns the Disks that have a tombstone, as if each had discarded every volume that it ever had.
-func (r *Reconciler) buried(ctx context.Context) (gone []v1alpha1.Disk, _ error) {
+// buried returns those of some volumes that belonged to a Disk which has a tombstone.
+func (r *Reconciler) buried(ctx context.Context, volumes []providers.DiskRef) (sets.Set[providers.DiskRef], error) {
 	stones, err := r.Notebook.Read(ctx, tombstonesName)
+	var discarders []v1alpha1.Disk
+	last := sets.New[providers.DiskRef]()
 	for uid, stored := range stones {
-		gone = append(gone, v1alpha1.Disk{ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid)}, Status: v1alpha1.DiskStatus{Serial: r.serialOn(stored)}})
+		if stone := r.read(stored); stone != nil {
+			last.Insert(providers.DiskRef{Key: stone.Key, Region: stone.Region})
+			discarders = append(discarders, v1alpha1.Disk{ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid)}, Status: v1alpha1.DiskStatus{Serial: stone.Discards}})
+		}
 	}
-	return gone, err
+	return last.Intersection(sets.New(volumes...)).Insert(disks.Discarded(volumes, discarders...)...), err
 }
 
-// serialOn returns zero, which is no volume's, for a tombstone that has expired or is damaged.
-func (r *Reconciler) serialOn(stored string) int32 {
+// read returns nil for a tombstone that has expired or is damaged.
+func (r *Reconciler) read(stored string) *tombstone {
 	var stone tombstone
 	if json.Unmarshal([]byte(stored), &stone) != nil || r.Clock.Since(stone.Deleted.Time) > tombstoneLife {
-		return 0
+		return nil
 	}
-	return stone.Serial
+	return &stone
 }

@@ -55,9 +55,9 @@ func podOf(slice client.Object) ctrl.Request {
 	return ctrl.Request{NamespacedName: client.ObjectKey{Namespace: slice.GetNamespace(), Name: owner.Name}}
 }
 
-// podChanged leaves out a Pod that no Service selects. It is asked about a Pod both as it was and as it is.
 func (r *Reconciler) podChanged(ctx context.Context, pod client.Object) []ctrl.Request {
-	if services, err := r.servicesOf(ctx, pod); err == nil && len(services) == 0 {
+	claim, err := claims.ForPod(ctx, r.Client, pod, client.UnsafeDisableDeepCopy)
+	if err == nil && !r.concerns(ctx, pod, claim) {
 		return nil
 	}
 	return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(pod)}}
@@ -65,14 +65,19 @@ func (r *Reconciler) podChanged(ctx context.Context, pod client.Object) []ctrl.R
 
 func (r *Reconciler) claimChanged(ctx context.Context, obj client.Object) []ctrl.Request {
 	claim := obj.(*v1alpha1.NodeClaim)
-	if len(claim.Status.Routes)+len(claim.Spec.ClusterAccess) == 0 {
-		if pod, err := r.Pods.Get(ctx, claims.PodKey(claim)); pod != nil {
-			return r.podChanged(ctx, pod)
-		} else if err == nil {
-			return nil
-		}
+	if pod, err := r.Pods.Get(ctx, claims.PodKey(claim)); err == nil && (pod == nil || !r.concerns(ctx, pod, claim)) {
+		return nil
 	}
 	return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
+}
+
+// concerns reports whether a Pod, whose claim may be nil, has anything to do with the gateway. Most have not.
+func (r *Reconciler) concerns(ctx context.Context, pod client.Object, claim *v1alpha1.NodeClaim) bool {
+	if claim != nil && len(claim.Status.Routes)+len(claim.Spec.ClusterAccess) > 0 {
+		return true
+	}
+	services, err := r.servicesOf(ctx, pod)
+	return err != nil || len(services) > 0
 }
 
 // selectedBy is asked about a Service both as it was and as it is.

@@ -75,7 +75,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	switch {
 	case apierrors.IsNotFound(err):
 		r.written.Forget(req.NamespacedName)
-	case err != nil, r.written.Stale(pod):
+	case err != nil, r.written.Stale(pod) && podstatus.Waiting(pod):
 		return ctrl.Result{}, err
 	case podstatus.Waiting(pod):
 		after, err := r.place(ctx, pod)

@@ -79,9 +79,13 @@ func TestAVolumeThatIsMadeAfterItsDiskWasDeletedIsSweptByAnyLeader(t *testing.T)
 	w.awaitGone(disk)
 	w.Expect(w.volumes()).To(BeEmpty())
 
+	backup := memory.Volume{DiskRef: providers.DiskRef{Key: late.Key, Region: w.second}, Account: mainAccount}
 	w.restart(func() {
 		cloud.PutVolume(late)
-		w.Expect(w.volumes()).To(HaveLen(1))
+		cloud.PutVolume(backup)
+		w.Expect(w.volumes()).To(HaveLen(2))
 	})
-	w.Eventually(w.volumes).Should(BeEmpty())
+	w.Eventually(managerLog.String).Should(MatchRegexp("keeping a volume that no Disk knows of.*" + w.second))
+	w.Eventually(w.volumes).Should(ConsistOf(backup))
+	cloud.PutVolume(memory.Volume{DiskRef: backup.DiskRef, Deleted: true})
 }
