@@ -136,7 +136,8 @@ func (r *Reconciler) await(ctx context.Context, pod *corev1.Pod, claim *v1alpha1
 	if claim.Status.Message != "" {
 		held.message += ": " + claim.Status.Message
 	} else if quiet := quietLaunch - r.Clock.Since(r.memory.lastProgress(claim)); quiet > 0 {
-		return quiet, nil
+		// The further back in a long line, the less often it looks.
+		return max(quiet, r.Clock.Since(claim.Spec.AttemptTime.Time)/2), nil
 	}
 	return 0, r.explain(ctx, pod, held)
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -76,10 +77,14 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager) (er
 	})
 
 	c, err := ctrl.NewControllerManagedBy(mgr).Named("placement").
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers, UsePriorityQueue: new(true)}).
 		For(&corev1.Pod{}, builder.WithPredicates(waitsOrWaited)).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.gangChanged)).
-		Watches(&v1alpha1.NodeClaim{}, handler.EnqueueRequestsFromMapFunc(r.claimChanged)).
+		Watches(&v1alpha1.NodeClaim{}, handler.Funcs{
+			CreateFunc: func(ctx context.Context, e event.CreateEvent, q lanes.Queue) { r.claimChanged(ctx, e.Object, q) },
+			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q lanes.Queue) { r.claimChanged(ctx, e.ObjectNew, q) },
+			DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q lanes.Queue) { r.claimChanged(ctx, e.Object, q) },
+		}).
 		Watches(&v1alpha1.NodeClaim{}, claims.WatchCrews(r.Client, claims.Crew.Bound, claims.PodKey)).
 		Watches(&v1alpha1.NodePool{}, wake(inPool), builder.WithPredicates(specChanged)).
 		Watches(&v1alpha1.Queue{}, wake(inQueue), builder.WithPredicates(specChanged)).
@@ -104,14 +109,14 @@ var waitsOrWaited = predicate.Funcs{
 	},
 }
 
-// claimChanged learns from every claim, and wakes its Pod if that waits.
-func (r *Reconciler) claimChanged(ctx context.Context, obj client.Object) []ctrl.Request {
+// claimChanged learns from every claim, and wakes its Pod if that waits. It goes ahead of the Pods that have no
+// claim yet, or in a large burst its instance would be paid for until every one of them had been given one.
+func (r *Reconciler) claimChanged(ctx context.Context, obj client.Object, queue lanes.Queue) {
 	claim, pod := obj.(*v1alpha1.NodeClaim), &corev1.Pod{}
 	r.memory.learn(claim)
-	if r.Client.Get(ctx, claims.PodKey(claim), pod, client.UnsafeDisableDeepCopy) != nil || !podstatus.Waiting(pod) {
-		return nil
+	if r.Client.Get(ctx, claims.PodKey(claim), pod, client.UnsafeDisableDeepCopy) == nil && podstatus.Waiting(pod) {
+		queue.(priorityqueue.PriorityQueue[ctrl.Request]).AddWithOpts(priorityqueue.AddOpts{Priority: new(1)}, ctrl.Request{NamespacedName: claims.PodKey(claim)})
 	}
-	return []ctrl.Request{{NamespacedName: claims.PodKey(claim)}}
 }
 
 // gangChanged has the board count a gang again when one of its Pods starts or ends.
