@@ -364,7 +364,7 @@ podDisruptionBudget:
 
 # The manager's requests and limits.
 resources:
-  # What the scheduler reserves. It is enough for about 4,000 Pods; add 35 MiB for each further 1,000.
+  # What the scheduler reserves. It is enough for about 4,000 Pods; add 40 MiB for each further 1,000.
   requests: {cpu: 100m, memory: 256Mi}
   # None by default, because memory grows with the number of Pods.
   #> limits: {}
