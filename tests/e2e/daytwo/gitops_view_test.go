@@ -82,7 +82,7 @@ func (g *gitOps) checkNothingToPrune() {
 	// Kubernetes makes these from any Deployment and Service, and Argo CD knows them for children.
 	g.Expect(slices.DeleteFunc(marked, func(id string) bool {
 		kind, name, _ := strings.Cut(id, ":"+cluster.Namespace+"/")
-		return (kind == "apps/ReplicaSet" || kind == "/Pod") && strings.HasPrefix(name, cluster.Manager) ||
+		return (kind == "apps/ReplicaSet" || kind == "/Pod") && (strings.HasPrefix(name, cluster.Manager) || strings.HasPrefix(name, "nebula-gateway")) ||
 			strings.Contains(kind, "/Endpoint") && (strings.HasPrefix(name, "nebula-webhook-service") || strings.HasPrefix(name, "nebula-metrics"))
 	})).To(ConsistOf(applied))
 }
