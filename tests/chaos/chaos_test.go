@@ -97,6 +97,9 @@ func (w *world) churn() {
 	for n := range w.plan.users {
 		users.Go(func() { (&user{world: w, number: n, dice: w.dice("user " + strconv.Itoa(n))}).work(storm, patience) })
 	}
+	for n, doom := range dooms {
+		users.Go(func() { w.linger(storm, n, doom) })
+	}
 	kinds := w.faults()
 	for _, kind := range kinds {
 		faults.Go(func() { w.repeat(storm, kind) })

@@ -75,10 +75,10 @@ func (u *user) work(storm, patience context.Context) {
 }
 
 // excuse records that the user is about to end a workload's Pods.
-func (u *user) excuse(workload string) {
-	u.history.mu.Lock()
-	defer u.history.mu.Unlock()
-	u.history.withdrawn[workload] = time.Now()
+func (w *world) excuse(workload string) {
+	w.history.mu.Lock()
+	defer w.history.mu.Unlock()
+	w.history.withdrawn[workload] = time.Now()
 }
 
 // draw chooses a pool and GPUs.
@@ -214,6 +214,16 @@ func (u *user) doomed(name string) workload {
 	return workload{doomedPod(name, pick(u.dice, dooms...)), func(ctx context.Context) bool {
 		return u.awaitPods(ctx, name, 1, func(r *podRecord) bool { return r.Waited || r.Ungated }) && last(ctx, length)
 	}}
+}
+
+// linger keeps a Pod that cannot run until storm ends. The others are brief, and a short run may not draw each doom.
+func (w *world) linger(storm context.Context, n int, doom func(*corev1.PodSpec)) {
+	pod := doomedPod(fmt.Sprintf("%s-lingering-%d", doomed, n), doom)
+	if await(storm, func() bool { return w.admin.Create(w.t.Context(), pod) == nil }) {
+		<-storm.Done()
+		w.excuse(pod.Name)
+		w.must(client.IgnoreNotFound(w.admin.Delete(w.t.Context(), pod)))
+	}
 }
 
 func kindOf(workload string) string {
