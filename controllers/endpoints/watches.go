@@ -73,7 +73,7 @@ func (r *Reconciler) claimChanged(ctx context.Context, obj client.Object) []ctrl
 
 // concerns reports whether a Pod, whose claim may be nil, has anything to do with the gateway. Most have not.
 func (r *Reconciler) concerns(ctx context.Context, pod client.Object, claim *v1alpha1.NodeClaim) bool {
-	if claim != nil && len(claim.Status.Routes)+len(claim.Spec.ClusterAccess) > 0 {
+	if claim != nil && claims.Relayed(claim) {
 		return true
 	}
 	services, err := r.servicesOf(ctx, pod)

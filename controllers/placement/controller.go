@@ -225,7 +225,7 @@ func (r *Reconciler) save(ctx context.Context, pod *corev1.Pod, claim *v1alpha1.
 		ClusterAccess: a.pool.Spec.ClusterAccess,
 		SharedVolumes: a.pool.Spec.SharedVolumes,
 	}
-	if len(claim.Spec.ClusterAccess) > 0 {
+	if claims.Relayed(claim) {
 		claims.MarkRelayed(claim)
 	}
 	if claim.UID == "" {

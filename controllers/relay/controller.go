@@ -72,7 +72,7 @@ func (r *Reconciler) relays(claim *v1alpha1.NodeClaim) bool {
 	driver, _ := r.Registry.Driver(claim.Spec.Provider)
 	_, reachable := driver.(providers.Tunneler)
 	return reachable && claims.Held(claim) && claim.Status.Phase != v1alpha1.ClaimTerminated &&
-		(len(claim.Status.Routes)+len(claim.Spec.ClusterAccess) > 0 || r.Gateway.Has(claim.Name))
+		(claims.Relayed(claim) || r.Gateway.Has(claim.Name))
 }
 
 // Check fails until every claim that was there at the start has had its turn, so that no Service is sent to a closed port.

@@ -112,6 +112,11 @@ func Local(claim *v1alpha1.NodeClaim) bool { return claim.Spec.Provider == v1alp
 // Rented reports whether a claim is for an instance.
 func Rented(claim *v1alpha1.NodeClaim) bool { return !Local(claim) }
 
+// Relayed reports whether a claim has traffic for the gateway to carry, in either direction.
+func Relayed(claim *v1alpha1.NodeClaim) bool {
+	return len(claim.Status.Routes)+len(claim.Spec.ClusterAccess) > 0
+}
+
 // MarkRelayed puts a claim in the gateway's sight, and reports whether it was not already.
 func MarkRelayed(claim *v1alpha1.NodeClaim) bool {
 	was := claim.Labels[v1alpha1.LabelRelayed]
